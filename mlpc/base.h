@@ -1,0 +1,85 @@
+// Errors, memory and the clock. Include this first: it asks the C library for POSIX.
+#ifndef MLPC_BASE_H
+#define MLPC_BASE_H
+
+#ifndef _DEFAULT_SOURCE
+#define _DEFAULT_SOURCE
+#endif
+#include <errno.h>
+#include <limits.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+// Marks a function of the reference that the CUDA trainer also calls from its kernels.
+#ifdef __CUDACC__
+#define HOST_DEVICE __host__ __device__
+#else
+#define HOST_DEVICE
+#endif
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+// ---- Errors ----
+
+enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+// How the program ends after an error. The fuzzers define it as a jump back to their loop.
+#ifndef MLPC_EXIT
+#define MLPC_EXIT _Exit // no exit handlers: another thread may still be starting CUDA
+#endif
+
+// Prints one line, "error: ...", and ends the program. Every message names the cause and the remedy.
+__attribute__((noreturn, format(printf, 2, 3))) static inline void fail_with(int code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fflush(NULL);
+    fputs("error: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    MLPC_EXIT(code);
+}
+#define fail(...) fail_with(EXIT_FAILED, __VA_ARGS__)
+#define fail_usage(...) fail_with(EXIT_USAGE, __VA_ARGS__)
+
+// ---- Memory ----
+
+static inline void *allocate(size_t count, size_t size) {
+    void *memory = calloc(count ? count : 1, size);
+    if (!memory)
+        fail("out of memory for %.0f MB; use a smaller network, batch or data set",
+             1e-6 * (double)count * (double)size);
+    return memory;
+}
+#define ALLOCATE(type, count) ((type *)allocate(count, sizeof(type))) // zeroed
+
+// ---- Small things ----
+
+HOST_DEVICE static inline int min_int(int a, int b) { return a < b ? a : b; }
+HOST_DEVICE static inline int max_int(int a, int b) { return a > b ? a : b; }
+HOST_DEVICE static inline int ceil_div(int a, int b) { return (a + b - 1) / b; }
+HOST_DEVICE static inline int round_up(int a, int b) { return ceil_div(a, b) * b; }
+
+// Adds to the string in a buffer of `size` bytes, cutting off what does not fit.
+__attribute__((format(printf, 3, 4))) static inline void append(char *text, size_t size, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    size_t used = strlen(text);
+    vsnprintf(text + used, size - used, format, arguments);
+    va_end(arguments);
+}
+
+static inline double clock_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
+}
+
+#endif
