@@ -5,7 +5,7 @@ NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc
 BUILD ?= build
 
 WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
-CPU_FLAGS := -std=c11 -O3 -ffp-contract=fast -march=native -fopenmp -DHAVE_ZLIB $(WARNINGS) $(CFLAGS)
+CPU_FLAGS := -std=c11 -O3 -ffp-contract=fast -fno-math-errno -fno-trapping-math -march=native -fopenmp -DHAVE_ZLIB $(WARNINGS) $(CFLAGS)
 CPU_LIBS := -lm -lz
 
 ARCH ?= 90

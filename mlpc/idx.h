@@ -1,0 +1,100 @@
+// Reads one IDX file of unsigned bytes: two zero bytes, the type 0x08, the number of dimensions, each dimension as a
+// big-endian 32-bit number, then the bytes. Nothing is allocated until the header agrees with the file's size.
+#ifndef MLPC_IDX_H
+#define MLPC_IDX_H
+
+#include "base.h"
+
+#include <sys/stat.h>
+
+#ifdef HAVE_ZLIB // zlib reads plain and compressed files alike
+#include <zlib.h>
+typedef gzFile IdxStream;
+#define idx_open(path) gzopen(path, "rb")
+#define idx_read(stream, to, bytes) gzfread(to, 1, bytes, stream)
+#define idx_is_compressed(stream) (!gzdirect(stream))
+#define idx_is_damaged(stream) idx_zlib_error(stream)
+#define idx_close gzclose
+static inline int idx_zlib_error(gzFile stream) {
+    int error;
+    gzerror(stream, &error);
+    return error;
+}
+#else
+typedef FILE *IdxStream;
+#define idx_open(path) fopen(path, "rb")
+#define idx_read(stream, to, bytes) fread(to, 1, bytes, stream)
+#define idx_is_compressed(stream) false
+#define idx_is_damaged(stream) ferror(stream)
+#define idx_close fclose
+#endif
+
+enum { MAX_IMAGES = 50000000, MAX_PIXELS = 65536, DEFLATE_BEST_RATIO = 1032 };
+
+#define IDX_REMEDY "get the file again, or run `python3 prepro_mnist.py`"
+
+typedef struct {
+    uint8_t *bytes; // (count,height,width); height and width are 1 for labels
+    int count, height, width;
+} Idx;
+
+static inline void idx_check_magic(const char *path, const uint8_t *magic, int dimensions) {
+    const char *wanted = dimensions == 3 ? "images" : "labels";
+    if (magic[0] == 0 && magic[1] == 0 && magic[2] == 8 && magic[3] == dimensions) return;
+    if (magic[0] == 0x1f && magic[1] == 0x8b) fail("%s is compressed; unpack it with `gunzip`", path);
+    if (magic[0] == 0 && magic[1] == 0 && magic[2] == 8)
+        fail("%s has %d dimension(s), and IDX %s have %d; are the images and the labels swapped?", path, magic[3],
+             wanted, dimensions);
+    if (magic[0] == 0 && magic[1] == 0 && magic[2] > 8 && magic[2] < 15)
+        fail("%s is IDX of a type other than bytes; convert it with `python3 prepro_mnist.py --from`", path);
+    if (magic[1] == 8 && magic[2] == 0 && magic[3] == 0) fail("%s has a byte-swapped header; " IDX_REMEDY, path);
+    if (!memcmp(magic, "vers", 4)) fail("%s is a Git LFS pointer, not the data; run `git lfs pull`", path);
+    if (!memcmp(magic, "0000", 4)) fail("%s is a hex dump, not the binary file; " IDX_REMEDY, path);
+    if (magic[0] == '<') fail("%s is a web page, left by a failed download; " IDX_REMEDY, path);
+    fail("%s is not an IDX file of %s; convert it with `python3 prepro_mnist.py --from`", path, wanted);
+}
+
+// `dimensions` is 3 for images and 1 for labels.
+static inline Idx read_idx(const char *path, int dimensions) {
+    struct stat status;
+    IdxStream stream = idx_open(path);
+    if (!stream || stat(path, &status)) fail("cannot read %s: %s; check the path", path, strerror(errno));
+    if (!S_ISREG(status.st_mode)) fail("%s is not a regular file; name an IDX file", path);
+
+    uint8_t header[16];
+    size_t header_bytes = 4 + 4 * (size_t)dimensions, got = idx_read(stream, header, header_bytes);
+    if (got >= 4) idx_check_magic(path, header, dimensions);
+    if (got < header_bytes) fail("%s is empty or ends inside its header; " IDX_REMEDY, path);
+
+    uint32_t size[3] = {1, 1, 1};
+    for (int d = 0; d < dimensions; d++) {
+        const uint8_t *field = header + 4 + 4 * d;
+        size[d] = (uint32_t)field[0] << 24 | (uint32_t)field[1] << 16 | (uint32_t)field[2] << 8 | field[3];
+    }
+    const char *items = dimensions == 3 ? "images" : "labels";
+    uint64_t item_bytes = (uint64_t)size[1] * size[2], stored = (uint64_t)status.st_size;
+    if (size[0] == 0 || item_bytes == 0) fail("%s holds no %s; " IDX_REMEDY, path, items);
+    if (size[0] > MAX_IMAGES || item_bytes > MAX_PIXELS)
+        fail("%s claims %u %s of %ux%u, and the limits are %d and %d pixels: its header is damaged or "
+             "byte-swapped; " IDX_REMEDY,
+             path, size[0], items, size[1], size[2], MAX_IMAGES, MAX_PIXELS);
+
+    uint64_t bytes = size[0] * item_bytes;
+    if (idx_is_compressed(stream) && bytes / DEFLATE_BEST_RATIO > stored)
+        fail("%s is too small for the %u %s that its header claims; " IDX_REMEDY, path, size[0], items);
+    Idx idx = {NULL, (int)size[0], (int)size[1], (int)size[2]};
+    uint64_t held = stored - header_bytes;
+    if (idx_is_compressed(stream) || held == bytes) {
+        idx.bytes = ALLOCATE(uint8_t, bytes + 1);
+        held = idx_read(stream, idx.bytes, bytes + 1); // asking for one more finds the end, and checks gzip's CRC
+    }
+    if (held < bytes)
+        fail("%s is truncated: it holds %llu of %u %s; " IDX_REMEDY, path, (unsigned long long)(held / item_bytes),
+             size[0], items);
+    if (held > bytes) fail("%s is longer than the %u %s that its header claims; " IDX_REMEDY, path, size[0], items);
+    if (idx_is_damaged(stream)) fail("%s is damaged; " IDX_REMEDY, path);
+    idx_close(stream);
+    return idx;
+}
+
+#endif

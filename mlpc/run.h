@@ -1,0 +1,230 @@
+// The bookkeeping around training that both trainers share: opening a command's files, planning a run from them, and
+// deciding when to stop and when to write a checkpoint.
+#ifndef MLPC_RUN_H
+#define MLPC_RUN_H
+
+#include "data.h"
+#include "model_file.h"
+
+#include <signal.h>
+
+// ---- What a command reads ----
+
+typedef struct {
+    Options options;
+    Data data;
+    Images unlabelled; // of --predict
+    Checkpoint start;  // of --resume; for --load, only its model; otherwise start.model.params is NULL
+    double started_ms;
+} Inputs;
+
+static inline void check_outputs(const Options *o) {
+    const char *others[] = {o->log, o->save, o->checkpoint, o->predict, o->load, o->resume};
+    for (int out = 0; out < 3; out++)
+        for (int i = out + 1; i < COUNT_OF(others); i++) {
+            bool replaces_its_kind = out > 0 && i == out + 3; // --save over --load, --checkpoint over --resume
+            if (!replaces_its_kind && same_file(others[out], others[i]))
+                fail_usage("%s is named for two purposes, and would be overwritten; use two files", others[i]);
+        }
+    if (o->save) check_writable(o->save);
+    if (o->checkpoint) check_writable(o->checkpoint);
+}
+
+static inline int moment_count(const Settings *settings) {
+    return settings->optimizer == ADAMW ? 2 : settings->optimizer == MOMENTUM;
+}
+
+// A resumed run keeps its settings. Flags may repeat them, but not change them.
+static inline void adopt_checkpoint(Options *options, const Checkpoint *checkpoint) {
+    Options stored = default_options();
+    const Model *model = &checkpoint->model;
+    if (!adopt_settings(&stored, checkpoint->settings) || !was_given(&stored, "lr") ||
+        moment_count(&stored.settings) != (model->moments[0] != NULL) + (model->moments[1] != NULL))
+        fail("%s is damaged: its settings cannot be used; use an earlier checkpoint", options->resume);
+    adopt_settings(options, checkpoint->settings);
+    for (const Flag *flag = FLAGS; is_setting(flag); flag++) {
+        char theirs[MAX_LINE] = "", ours[MAX_LINE] = "";
+        append_value(theirs, &stored, flag);
+        append_value(ours, options, flag);
+        if (strcmp(theirs, ours) != 0)
+            fail_usage("%s was trained with --%s %s, not %s; drop the flag, or use --save and --load to change it",
+                       options->resume, flag->name, theirs, ours);
+    }
+}
+
+static inline void adopt_layers(Options *options, const Shape *shape, const char *path) {
+    Widths hidden = {shape->layers - 1, {0}};
+    memcpy(hidden.width, shape->width + 1, (size_t)hidden.count * sizeof(int));
+    if (was_given(options, "hidden") && memcmp(&hidden, &options->settings.hidden, sizeof hidden) != 0)
+        fail_usage("%s has other layers than --hidden or --recipe asks for; drop the flag to use the file's", path);
+    options->settings.hidden = hidden;
+}
+
+static inline void check_image_size(const Images *images, int inputs, const char *path) {
+    if (images->count && image_size(images) != inputs)
+        fail("%s has images of %dx%d, but the network takes %d pixels; use images of the size it is trained on", path,
+             images->height, images->width, inputs);
+}
+
+static inline void open_inputs(Inputs *in, const Options *given, double started_ms) {
+    memset(in, 0, sizeof *in);
+    in->options = *given;
+    in->started_ms = started_ms;
+    Options *o = &in->options;
+    const Model *model = &in->start.model;
+    const char *model_path = o->load ? o->load : o->resume;
+    check_outputs(o);
+    if (o->load) in->start.model = load_model(o->load);
+    if (o->resume) in->start = load_checkpoint(o->resume);
+    if (o->resume) adopt_checkpoint(o, &in->start);
+    if (model_path) adopt_layers(o, &model->shape, model_path);
+
+    bool training =
+        !o->load || o->settings.epochs || o->settings.val || o->check || o->profile || o->checkpoint || o->sweeps.count;
+    if (training || !o->predict) in->data = load_data(o->data, o->settings.val, training);
+    if (o->predict) in->unlabelled = read_images(o->predict);
+
+    int inputs = model_path ? model->shape.width[0] : image_size(&in->data.train);
+    check_image_size(&in->data.train, inputs, o->data);
+    check_image_size(&in->data.test, inputs, o->data);
+    check_image_size(&in->unlabelled, inputs, o->predict);
+    if (model_path && in->data.classes > classes_of(&model->shape))
+        fail("%s has %d classes, but %s tells only %d apart; use the data it was trained on", o->data, in->data.classes,
+             model_path, classes_of(&model->shape));
+    if (o->resume && in->start.fingerprint != in->data.fingerprint)
+        fail("%s was trained on other images than those in %s; name them with --data", o->resume, o->data);
+}
+
+static inline void close_inputs(Inputs *in) {
+    free_images(&in->data.train);
+    free_images(&in->data.test);
+    free_images(&in->unlabelled);
+    free_model(&in->start.model);
+}
+
+// ---- One run ----
+
+typedef struct {
+    int correct, total;
+    double loss_sum;
+} Score;
+
+typedef struct {
+    const Inputs *inputs;
+    Options options; // the command's, with a sweep's values and the learning rate filled in
+    Model model;
+    Progress progress;
+    int epoch_steps, total_steps, last_step;
+    Score score;
+    bool diverged;
+    char device[256], note[MAX_LINE]; // the note says how the engine runs, or why it was chosen
+    const char *engine, *precision;
+    FILE *log;
+    double started_ms, bar_drawn_ms, checkpoint_ms, checkpoint_cost_ms;
+} Run;
+
+// Sizes and limits only: nothing is allocated.
+static inline Run plan_run(const Inputs *in, const Options *options) {
+    Run run;
+    memset(&run, 0, sizeof run);
+    run.inputs = in;
+    run.options = *options;
+    run.progress = in->start.progress;
+    const Settings *settings = &options->settings;
+    run.model.shape = in->start.model.params
+                          ? in->start.model.shape
+                          : make_shape(image_size(&in->data.train), &settings->hidden, in->data.classes);
+    if ((long long)settings->batch * widest(&run.model.shape) > 1 << 28)
+        fail_usage("--batch times the widest layer is over %d; use a smaller batch", 1 << 28);
+    run.epoch_steps = max_int(1, ceil_div(in->data.train.count, settings->batch));
+    if ((long long)run.epoch_steps * settings->epochs > 2000000000)
+        fail_usage("that is over 2,000,000,000 steps; use fewer --epochs or a larger --batch");
+    run.total_steps = run.epoch_steps * settings->epochs;
+    run.last_step = options->steps == UNSET ? run.total_steps : min_int(options->steps, run.total_steps);
+    if (run.progress.step > run.last_step)
+        fail_usage("%s is already at step %d; raise --steps or drop it", options->resume, run.progress.step);
+    return run;
+}
+
+// Gives the run a model of its own: a copy of the one loaded, or zeros. Returns whether it was loaded.
+static inline bool allocate_model(Run *run) {
+    const Model *start = &run->inputs->start.model;
+    Model *model = &run->model;
+    if (start->params) *model = copy_parameters(start);
+    else model->params = ALLOCATE(float, model->shape.size);
+    for (int m = 0; m < moment_count(&run->options.settings); m++) {
+        model->moments[m] = ALLOCATE(float, model->shape.size);
+        if (start->moments[m]) memcpy(model->moments[m], start->moments[m], (size_t)model->shape.size * sizeof(float));
+    }
+    // A model that is only evaluated stays as the file has it, to the bit.
+    if (!start->params) model->mean = run->inputs->data.mean;
+    else if (run->options.load && run->total_steps) change_mean(model, run->inputs->data.mean);
+    return start->params != NULL;
+}
+
+static inline bool at_epoch_end(const Run *run) { return run->progress.step % run->epoch_steps == 0; }
+static inline int current_epoch(const Run *run) { return ceil_div(run->progress.step, run->epoch_steps); }
+static inline double train_loss(const Run *run) { return run->progress.loss_sum / run->progress.loss_count; }
+
+// Records `steps` more steps, all in one epoch, and the loss of each image in them.
+static inline void advance(Run *run, int steps, const float *losses, double ms) {
+    Progress *progress = &run->progress;
+    int batch = run->options.settings.batch, first = progress->step % run->epoch_steps * batch;
+    int images = min_int(steps * batch, run->inputs->data.train.count - first);
+    if (first == 0) progress->loss_sum = progress->loss_count = 0;
+    for (int i = 0; i < images; i++) progress->loss_sum += losses[i];
+    progress->loss_count += images;
+    progress->step += steps;
+    progress->train_ms += ms;
+    run->diverged |= !isfinite(progress->loss_sum);
+}
+
+// ---- Stopping, and checkpoints ----
+
+static volatile sig_atomic_t stop_signal;
+static inline void note_signal(int signal_number) { stop_signal = signal_number; }
+
+static inline void start_clock_and_signals(Run *run) {
+    run->started_ms = run->checkpoint_ms = clock_ms();
+    if (!run->options.checkpoint) return;
+    signal(SIGINT, note_signal);
+    signal(SIGTERM, note_signal);
+}
+
+static inline bool is_finished(const Run *run) {
+    return run->progress.step >= run->last_step || run->diverged || stop_signal;
+}
+
+// After each epoch, unless that would spend over a tenth of the time on writing; and at least every ten seconds.
+static inline bool checkpoint_is_due(const Run *run) {
+    double waited_ms = clock_ms() - run->checkpoint_ms;
+    return run->options.checkpoint && !is_finished(run) &&
+           waited_ms > (at_epoch_end(run) ? 10 * run->checkpoint_cost_ms : 10000);
+}
+
+// A diverged run keeps its last good checkpoint.
+static inline void write_checkpoint(Run *run) {
+    run->diverged |= !all_finite(run->model.params, run->model.shape.size);
+    if (!run->options.checkpoint || run->diverged) return;
+    double began_ms = clock_ms();
+    Checkpoint checkpoint = {run->model, run->progress, "", run->inputs->data.fingerprint};
+    format_settings(checkpoint.settings, &run->options);
+    save_checkpoint(run->options.checkpoint, &checkpoint);
+    run->checkpoint_ms = clock_ms();
+    run->checkpoint_cost_ms = run->checkpoint_ms - began_ms;
+}
+
+// Writes the files that the flags ask for, once run->model is final. An interrupted program ends here, by its signal.
+static inline void write_results(Run *run) {
+    write_checkpoint(run);
+    if (run->diverged) return;
+    if (stop_signal && run->progress.step < run->last_step) {
+        fflush(stdout);
+        fprintf(stderr, "\nstopped at step %d; go on with --resume %s\n", run->progress.step, run->options.checkpoint);
+        signal(stop_signal, SIG_DFL);
+        raise(stop_signal);
+    }
+    if (run->options.save) save_model(run->options.save, &run->model);
+}
+
+#endif
