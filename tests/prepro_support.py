@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import random
+import shutil
 import struct
 import subprocess
 import sys
@@ -41,6 +42,19 @@ def idx_files(side=6, seed=0):
     return dict(zip(NAMES, idx_pair(*examples(30, side, seed), side) + idx_pair(*examples(12, side, seed + 1), side)))
 
 
+def strokes(count, seed):
+    """A 28x28 task that the drawing tests can draw too: class 0 is an upright bar, 1 a level one, 2 a diagonal."""
+    rng = random.Random(seed)
+    labels = bytes(k % 3 for k in range(count))
+    images = []
+    for label in labels:
+        middle, half = 14 + rng.uniform(-1, 1), rng.uniform(1, 2)
+        distances = ((x, y, x - y + 14)[label] - middle for y in range(28) for x in range(28))
+        inside = (4 <= x < 24 and 4 <= y < 24 for y in range(28) for x in range(28))
+        images.append(bytes(rng.randrange(200, 256) * (abs(d) < half and lit) for d, lit in zip(distances, inside)))
+    return images, labels
+
+
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()} if folder.exists() else {}
 
@@ -60,7 +74,7 @@ class FolderTest(unittest.TestCase):
 
     def command(self, *words, status=0, **options):
         words = [str(word) for word in words]
-        env = {**os.environ, **OFFLINE}
+        env = {**os.environ, **OFFLINE, "MAKEFLAGS": ""}
         done = subprocess.run(words, cwd=self.folder, env=env, capture_output=True, text=True, timeout=120, **options)
         self.assertEqual(done.returncode, status, done.stdout + done.stderr)
         return done
@@ -80,3 +94,23 @@ class FolderTest(unittest.TestCase):
         before = contents(self.out)
         self.assert_one_error(self.convert(source, *args, status=1, **options), *words)
         self.assertEqual(contents(self.out), before)
+
+    def assert_train(self, images, labels):
+        """The output is these 6x6 images, in order, and nothing else."""
+        self.assertEqual(contents(self.out), dict(zip(NAMES, idx_pair(images, labels))))
+
+
+class ProjectTest(FolderTest):
+    """The folder is a copy of the project, with the strokes as its data set."""
+
+    def setUp(self):
+        super().setUp()
+        for name in ("mlpc", "tools"):
+            shutil.copytree(ROOT / name, self.folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+        for name in ("Makefile", "train_mlp_cpu.c", "prepro_mnist.py"):
+            shutil.copy(ROOT / name, self.folder)
+        for name, data in zip(NAMES, idx_pair(*strokes(90, 0), 28) + idx_pair(*strokes(30, 1), 28)):
+            self.put(f"data/mnist/{name}", data)
+
+    def make(self, *args, **options):
+        return self.command("make", "-s", "NVCC=", f"PYTHON={sys.executable}", *args, **options)

@@ -89,19 +89,19 @@ def convert(found: list[Images], out: Path | None, dataset: str | None, fraction
     folder = out or Path("data", dataset or "mnist")
     # A labelled set replaces the folder's as a whole, so that no test file or class name outlives its training set.
     old = [name for name in (*idx.NAMES, store.CLASSES) if sets and (folder / name).is_file()]
-    if differing := [n for n in old if n in idx.NAMES and store.read_if_sound(folder / n) not in (None, arrays.get(n))]:
-        if not out:
-            raise DataError(
-                f"{folder} holds other data; choose a new folder with --out, or replace it with --out {folder}"
-            )
-        warn(f"replacing {', '.join(differing)} in {folder}")
+    differing = [n for n in old if n in idx.NAMES and store.read_if_sound(folder / n) not in (None, arrays.get(n))]
+    if differing and not out:
+        raise DataError(f"{folder} holds other data; choose a new folder with --out, or replace it with --out {folder}")
     store.write(folder, arrays, names)
+    if differing:
+        warn(f"replaced the data set that was in {folder}")
     for name in old:
         if name not in arrays and not (name == store.CLASSES and names):
             (folder / name).unlink()
 
     if sets:
-        print(f"Wrote {sets[0].count:,} training and {sum(s.count for s in sets[1:]):,} test images to {folder}")
+        tests = f"{sets[1].count:,}" if sets[1:] else "no"
+        print(f"Wrote {sets[0].count:,} training images and {tests} test images to {folder}")
         if names:
             print(f"Class names, from class 0 on, are in {folder / store.CLASSES}")
         print(f"Train on them with: ./train_mlp --data {shlex.quote(str(folder))}")

@@ -24,8 +24,10 @@ SAMPLE_ROWS = 200
 MAX_LINE = 1 << 24
 MIN_PIXELS = 4
 LABEL_NAMES = {"label", "labels", "class", "target", "digit", "category", "y"}
-INDEX_NAMES = {"", "id", "index", "imageid", "image_id", "unnamed: 0"}
+INDEX_NAMES = {"id", "index", "imageid", "image_id", "unnamed: 0"}
 CONTENT = re.compile(r'[^\s,;|"\x1a]')  # \x1a is the end-of-file mark of old DOS programs
+
+Columns = dict[int, tuple[str, ...]]  # column number -> its cells in the sampled rows
 
 
 class Layout(NamedTuple):
@@ -73,7 +75,8 @@ def number(cell: str) -> float | None:
 def is_remark(cells: list[str]) -> bool:
     """Whether a line is a comment, title, header or footer, and not a row of data, however damaged."""
     values = [number(cell) for cell in cells if cell.strip()]
-    if cells[0].startswith("#") or 2 * values.count(None) >= len(values):
+    commented_out = cells[0].startswith("#") and number(cells[0][1:]) is not None  # "#REF!" is a damaged cell
+    if commented_out or 2 * values.count(None) >= len(values):
         return True
     return len(values) < MIN_PIXELS and values[0] is None  # "Exported,2024,5"
 
@@ -98,14 +101,13 @@ def sample_rows(path: Path, first_line: int, preamble: list[str]) -> list[str]:
 
 def label_likeness(column: tuple[str, ...], neighbour: tuple[str, ...]) -> float:
     """0 to 1. A corner pixel's values are spread like those of the pixel beside it, and a label's are not."""
-    values = [number(cell) for cell in column]
-    if 2 * values.count(None) > len(values):
+    if is_text(column):
         return 2.0  # names cannot be pixels: this outweighs any score
     own, other = (sorted(v for v in map(number, cells) if v is not None) for cells in (column, neighbour))
     if 2 * sum(value in range(MAX_CLASSES) for value in own) <= len(own):
         return 0.0
     # The Kolmogorov-Smirnov distance: the widest gap between the two cumulative distributions.
-    return max(abs(bisect_right(own, v) - bisect_right(other, v)) for v in own + other) / len(values)
+    return max(abs(bisect_right(own, v) - bisect_right(other, v)) for v in own + other) / len(column)
 
 
 def image_size(count: int, hints: Hints) -> tuple[int, int] | None:
@@ -119,7 +121,35 @@ def family(name: str) -> str:
     return re.sub(r"\d+", "#", name)
 
 
-def find_label(path: Path, names: list[str], columns: dict[int, tuple[str, ...]], hints: Hints) -> int | None:
+def is_text(column: tuple[str, ...]) -> bool:
+    return 2 * [number(cell) for cell in column].count(None) > len(column)
+
+
+def find_names(preamble: list[str], delimiter: str | None, row: list[str]) -> list[str]:
+    """A lower-case name for each cell of `row`; all empty without a header. Spreadsheets pad titles to full width."""
+    candidates = ([name.strip().lower() for name in split(text.lstrip("# "), delimiter)] for text in preamble)
+    headers = [names for names in candidates if 2 * sum(map(bool, names)) > len(row)]
+    names = max(headers, key=lambda names: len(set(names)), default=[])
+    if len(names) == len(row) - 1 and row[-1].strip():
+        names.insert(0, "")  # R's write.table leaves the column of row names out of the header
+    return names + [""] * (len(row) - len(names))
+
+
+def find_columns(names: list[str], rows: list[list[str]], starts: list[str], hints: Hints) -> Columns:
+    """The sampled columns that may be pixels or the label. `starts` are the first cells of the top rows."""
+    columns = {k: cells for k, cells in enumerate(zip(*rows)) if any(map(str.strip, cells))}
+    if any(names):
+        indexes = {k for k in columns if names[k] in INDEX_NAMES or (k == 0 and not names[k])}
+        wanted = {k for k in indexes if hints.label_column in (names[k], "first" if k == 0 else "")}
+        return {k: cells for k, cells in columns.items() if k not in indexes - wanted} or columns
+    if image_size(len(columns) - 2, hints):  # a column too many: row numbers, or remarks
+        if any(all(number(cell) == k for k, cell in enumerate(starts, base)) for base in (0, 1)):
+            return {k: cells for k, cells in columns.items() if k}
+        return {k: cells for k, cells in columns.items() if not is_text(cells)} or columns
+    return columns
+
+
+def find_label(path: Path, names: list[str], columns: Columns, hints: Hints) -> int | None:
     """The label's column. The user's word counts first, then the header's, then the look of the two end columns."""
     used = list(columns)
     if hints.label_column:
@@ -138,7 +168,10 @@ def find_label(path: Path, names: list[str], columns: dict[int, tuple[str, ...]]
         return None
     families = Counter(family(names[k]) for k in used)
     if sorted(families.values()) == [1, len(used) - 1]:
-        return next(k for k in used if families[family(names[k])] == 1)
+        odd = next(k for k in used if families[family(names[k])] == 1)
+        if is_text(columns[odd]):
+            raise DataError(f"{path}: is {names[odd]!r} the label? Pass that name, or none, to --label-column")
+        return odd
     first, last = (label_likeness(columns[used[end]], columns[used[beside]]) for end, beside in ((0, 1), (-1, -2)))
     if abs(first - last) < 0.25:
         raise DataError(f"{path}: the label could be the first column or the last; say which with --label-column")
@@ -176,23 +209,10 @@ def survey(path: Path, hints: Hints) -> Layout:
             f"{path}, line {first_line}: {width} columns where others have {usual}; complete or remove the row"
         )
 
-    names = [""] * width
-    headers = [split(text.lstrip("# "), delimiter) for text in preamble]
-    if headers := [cells for cells in headers if 2 * len(cells) > width]:
-        names = [name.strip().lower() for name in max(headers, key=lambda cells: len(set(cells)))]
-        if len(names) < width and table[start][-1].strip():
-            names.insert(0, "")  # R's write.table leaves the column of row names out of the header
-        names += [""] * (width - len(names))
-
+    names = find_names(preamble, delimiter, table[start])
     sample = (split(text, delimiter) for text in sample_rows(path, first_line, preamble))
     rows = [cells for cells in sample if len(cells) == width and not is_remark(cells)] or [table[start]]
-    columns = {k: cells for k, cells in enumerate(zip(*rows)) if any(map(str.strip, cells))}
-    if any(names) and hints.label_column != "first":
-        columns = {k: cells for k, cells in columns.items() if names[k] not in INDEX_NAMES} or columns
-    counts_rows = any(all(number(cells[0]) == k for k, cells in enumerate(table[start:], base)) for base in (0, 1))
-    if counts_rows and image_size(len(columns) - 2, hints) and not any(names):
-        del columns[0]
-
+    columns = find_columns(names, rows, [cells[0] for cells in table[start:]], hints)
     label = find_label(path, names, columns, hints)
     others = [k for k in columns if k != label]
     pixels = find_pixels(names, others, hints) if others else []
@@ -200,7 +220,8 @@ def survey(path: Path, hints: Hints) -> Layout:
     if not size:
         raise DataError(
             f"{path}, line {first_line}: {len(pixels)} pixel columns do not make "
-            + ("an image of that --size" if hints.size else "a square image; give its size with --size WIDTHxHEIGHT")
+            + ("an image of that --size" if hints.size else "a square image")
+            + "; restore any missing or empty column, or give the size with --size WIDTHxHEIGHT"
         )
 
     # Rows vote on the range, so that one stray value is reported and does not rescale the whole file.

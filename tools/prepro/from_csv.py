@@ -62,7 +62,7 @@ def convert(path: Path, layout: Layout) -> Images:
         if line < layout.first_line or text in layout.preamble:  # files that were joined repeat their header
             continue
         cells = csv_layout.split(text, layout.delimiter)
-        if len(cells) != layout.width or not cells[layout.pixels[0]]:
+        if len(cells) != layout.width or not cells[layout.pixels[-1]] or text.startswith("#"):
             if csv_layout.is_remark(cells):
                 warn(f"{path}, line {line}: skipped {text[:40]!r}")
                 continue

@@ -8,6 +8,8 @@ from . import pictures
 from .dataset import MAX_CLASSES, Hints, Images, role
 from .messages import DataError, warn
 
+MAX_PIXELS = 65536  # the trainers' limit
+
 
 def read_set(folder: Path, files: list[Path], hints: Hints) -> Images:
     pixels, size = bytearray(), (pictures.SIDE,) * 2 if hints.drawings else hints.size
@@ -17,6 +19,8 @@ def read_set(folder: Path, files: list[Path], hints: Hints) -> Images:
             continue
         grey = pictures.load(path)
         size = size or (grey.height, grey.width)
+        if size[0] * size[1] > MAX_PIXELS:
+            raise DataError(f"{path}: {size[1]}x{size[0]} is over {MAX_PIXELS:,} pixels; resize with --size 28x28")
         if not hints.size and size != (grey.height, grey.width):
             raise DataError(
                 f"{path} is {grey.width}x{grey.height} but {files[0]} is {size[1]}x{size[0]}; "

@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 from pathlib import Path
 
-from PIL import Image, ImageChops, ImageOps, ImageStat
+from PIL import Image, ImageChops, ImageFilter, ImageOps, ImageStat
 
 from .messages import DataError
 
 SIDE, BOX = 28, 20  # MNIST fits each digit into 20 x 20 pixels, inside a frame of 28 x 28
+STROKE = 1.8  # the median width of its strokes, in pixels, as thicken() measures it
+ZOOM = 4  # strokes are widened at this magnification
 NOISE = 0.15  # marks fainter than this share of the strongest are paper grain or JPEG ripple
 
 
@@ -42,20 +44,37 @@ def stretch(ink: Image.Image, floor: float = 0) -> Image.Image:
     return ink.point([round(255 * v / top) if top >= v > floor * top else 0 for v in range(256)])
 
 
+def fit(ink: Image.Image, side: int) -> Image.Image:
+    """Crop to the ink, and scale it so that its longer side is `side`."""
+    ink = ink.crop(ink.getbbox())
+    width, height = (max(1, round(length * side / max(ink.size))) for length in ink.size)
+    return stretch(ink.resize((width, height), Image.Resampling.LANCZOS), NOISE)
+
+
+def thicken(ink: Image.Image) -> Image.Image:
+    """Widen a thin pen's strokes to MNIST's width."""
+    ink = ImageOps.expand(ink, ZOOM * 2)
+    for _ in range(ZOOM * 2):
+        # Growing a stroke of width w by a pixel on each side multiplies its ink by (w + 2) / w.
+        grown = ink.filter(ImageFilter.MaxFilter(3))
+        before, after = sum(ink.tobytes()), sum(grown.tobytes())
+        if 2 * before >= (ZOOM * STROKE - 1) * (after - before):  # one more would overshoot by more than it gains
+            break
+        ink = grown
+    return ink
+
+
 def prepare(path: Path) -> bytes:
-    """A drawing as MNIST would hold it: light on black, full contrast, fitted to the box, centred by mass."""
+    """A drawing as MNIST would hold it: light on black, full contrast, bold, fitted to the box, centred by mass."""
     grey = load(path)
     paper = Image.new("L", grey.size, paper_level(grey))
     darker, lighter = ImageChops.subtract(paper, grey), ImageChops.subtract(grey, paper)
     ink = stretch(max(darker, lighter, key=lambda image: ImageStat.Stat(image).sum2[0]), NOISE)
-    box = ink.getbbox()
-    if not box:
+    if not ink.getbbox():
         raise DataError(f"{path} is blank; draw a digit on it")
-    ink = ink.crop(box)
-    width, height = (max(1, round(side * BOX / max(ink.size))) for side in ink.size)
-    ink = stretch(ink.resize((width, height), Image.Resampling.LANCZOS))
+    ink = fit(thicken(fit(ink, ZOOM * BOX)), BOX)
 
-    pixels = ink.tobytes()
+    pixels, width = ink.tobytes(), ink.width
     mass = sum(pixels) or 1
     x = sum(k % width * value for k, value in enumerate(pixels)) / mass
     y = sum(k // width * value for k, value in enumerate(pixels)) / mass

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,25 +22,28 @@ def read_if_sound(path: Path) -> idx.Array | None:
 
 
 def read_classes(folder: Path, count: int) -> list[str]:
-    """A name for each of `count` classes: the folder's own if it has that many, otherwise the numbers."""
+    """A name for each of `count` classes: the folder's own where it has one, otherwise the number."""
     path = folder / CLASSES
     names = path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if path.exists() else []
-    return names if len(names) == count else [str(k) for k in range(count)]
+    return names[:count] + [str(k) for k in range(len(names), count)]
 
 
 def write_files(folder: Path, files: Mapping[str, Iterable[bytes | bytearray]]) -> None:
     """Write every file in full under a temporary name, and only then rename them all into place."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
-        for name, parts in files.items():
-            if (folder / name).is_dir():
-                raise IsADirectoryError(errno.EISDIR, "is a folder; choose another place to write", folder / name)
-            with Path(staging, name).open("wb") as file:
-                file.writelines(parts)
-                file.flush()
-                os.fsync(file.fileno())
-        for name in files:
-            Path(staging, name).replace(folder / name)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
+            for name, parts in files.items():
+                if (folder / name).is_dir():
+                    raise DataError(f"{folder / name} is a folder; choose another place to write")
+                with Path(staging, name).open("wb") as file:
+                    file.writelines(parts)
+                    file.flush()
+                    os.fsync(file.fileno())
+            for name in files:
+                Path(staging, name).replace(folder / name)
+    except OSError as error:
+        raise DataError(f"cannot write to {folder}: {error.strerror}; make room, or choose another place") from error
 
 
 def write(folder: Path, arrays: Mapping[str, idx.Array], classes: Sequence[str] = ()) -> None:

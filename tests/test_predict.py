@@ -1,0 +1,92 @@
+"""Drawings are prepared as MNIST's digits were, make predict classifies them, and the Kaggle recipe works."""
+
+import re
+
+from tests.prepro_support import ROOT, FolderTest, ProjectTest, needs, strokes
+
+SEVEN = [(20, 20), (60, 20), (35, 85)]
+
+
+def drawing(points, mode="L", paper=255, ink=0, zoom=2, offset=0, pen=8):
+    from PIL import Image, ImageDraw
+
+    image = Image.new(mode, (100 * zoom + offset, 100 * zoom), paper)
+    ImageDraw.Draw(image).line([(x * zoom + offset, y * zoom) for x, y in points], ink, pen * zoom)
+    return image
+
+
+@needs("PIL")
+class Preparation(FolderTest):
+    def prepare(self, image, name="digit.png", **options):
+        from tools.prepro import pictures
+
+        image.save(self.folder / name, **options)
+        return pictures.prepare(self.folder / name)
+
+    def test_a_drawing_is_fitted_to_20_pixels_and_centred_by_mass(self):
+        pixels = self.prepare(drawing(SEVEN))
+        self.assertEqual((len({k // 28 for k, value in enumerate(pixels) if value}), max(pixels)), (20, 255))
+        for axis in (0, 1):
+            centre = sum(divmod(k, 28)[axis] * value for k, value in enumerate(pixels)) / sum(pixels)
+            self.assertAlmostEqual(centre, 14, delta=0.5)
+
+    def test_a_thin_pen_is_widened_to_about_two_pixels(self):
+        pixels = self.prepare(drawing([(50, 10), (50, 90)], zoom=5, pen=1))
+        self.assertAlmostEqual(sum(pixels[14 * 28 : 15 * 28]) / 255, 2, delta=0.5)
+
+    def test_colours_size_place_and_format_do_not_matter(self):
+        from PIL import Image
+
+        sideways = Image.Exif()
+        sideways[0x0112] = 6  # Orientation: turn clockwise to view
+        forms = {
+            "light on dark": self.prepare(drawing(SEVEN, paper=0, ink=255)),
+            "faint": self.prepare(drawing(SEVEN, paper=250, ink=225)),
+            "blue on grey": self.prepare(drawing(SEVEN, "RGB", (120, 120, 120), (0, 0, 200))),
+            "palette": self.prepare(drawing(SEVEN).convert("P")),
+            "black on nothing": self.prepare(drawing(SEVEN, "RGBA", (0, 0, 0, 0), "black")),
+            "white on nothing": self.prepare(drawing(SEVEN, "RGBA", (255, 255, 255, 0), "white")),
+            "16 bits": self.prepare(drawing(SEVEN, "I;16", 60000, 9000)),
+            "large, to one side": self.prepare(drawing(SEVEN, zoom=6, offset=900)),
+            "phone JPEG": self.prepare(drawing(SEVEN).rotate(90), "digit.jpg", exif=sideways, quality=80),
+        }
+        plain = self.prepare(drawing(SEVEN))
+        for name, pixels in forms.items():
+            with self.subTest(name):
+                self.assertLess(sum(abs(a - b) for a, b in zip(pixels, plain)), 0.1 * sum(plain))
+
+
+@needs("PIL")
+class MakePredict(ProjectTest):
+    def test_it_trains_once_and_classifies_each_drawing(self):
+        ends = {"up.png": (20, 50), "level bar.jpg": (50, 20), "slope.bmp": (50, 50)}
+        for name, end in ends.items():
+            drawing([(20, 20), end], zoom=1).save(self.folder / name)
+        drawing([]).save(self.folder / "blank.png")
+        self.assertIn('IMAGES="a.png', self.make("predict", status=2).stderr)
+
+        said = self.make("predict", "IMAGES=up.png 'level bar.jpg' slope.bmp").stdout
+        answers = re.findall(r"^(.*): (\d) \(probability [01]\.\d+\)\n(?:  \|.{28}\|\n){14}", said, re.MULTILINE)
+        self.assertEqual(answers, list(zip(ends, "012")))
+        self.assertIn("Training a model", said)
+
+        self.put("data/mnist/classes.txt", "upright\nlevel\ndiagonal\n")
+        done = self.make("predict", "IMAGES=blank.png absent.png Makefile up.png", status=2)
+        self.assertRegex(done.stdout, r"\Aup.png: upright")
+        self.assertRegex(done.stderr, "error: blank.png is blank.*\nerror: absent.png.*\nerror: Makefile is damaged")
+        self.assertRegex(self.make("predict", "IMAGES=up.png", "MODEL=absent", status=2).stderr, r"\Aerror: .*absent")
+
+
+class Kaggle(ProjectTest):
+    def test_the_documented_commands_make_a_submission(self):
+        header = ",".join(f"pixel{k}" for k in range(784))
+        (train, labels), (test, answers) = strokes(300, 2), strokes(9, 3)
+        rows = (",".join(map(str, [label, *image])) for label, image in zip(labels, train))
+        self.put("digit-recognizer/train.csv", "\n".join([f"label,{header}", *rows]))
+        self.put("digit-recognizer/test.csv", "\n".join([header, *(",".join(map(str, image)) for image in test)]))
+        self.make("train_mlp_cpu")
+        section = (ROOT / "docs/models.md").read_text(encoding="utf-8").partition("## Kaggle")[2]
+        commands = section.split("```")[1].removeprefix("sh").replace("./train_mlp ", "./train_mlp_cpu ")
+        self.command("sh", "-ec", commands)
+        expected = ["ImageId,Label", *(f"{k},{label}" for k, label in enumerate(answers, 1))]
+        self.assertEqual((self.folder / "submission.csv").read_text().splitlines(), expected)

@@ -1,0 +1,200 @@
+"""--from with IDX in its many forms, .npz and pictures; and what a conversion may do to the output folder."""
+
+import gzip
+import lzma
+import pickle
+import resource
+import struct
+
+from tests.prepro_support import NAMES, FolderTest, contents, examples, idx_bytes, idx_files, idx_pair, needs
+
+FILES = idx_files()
+TRAIN, TEST = examples(30), examples(12, seed=1)
+
+
+def limit(kind, amount):
+    return lambda: resource.setrlimit(kind, (amount, amount))
+
+
+class SourceTest(FolderTest):
+    def put_set(self, folder, rename=str, files=FILES, pack=bytes):
+        for name, data in files.items():
+            self.put(f"{folder}/{rename(name)}", pack(data))
+        return folder
+
+
+class Idx(SourceTest):
+    def test_every_layout_gives_the_standard_files(self):
+        layouts = {
+            "dotted": (lambda name: name.replace("-idx", ".idx"), bytes),
+            "nested": (lambda name: f"{name}/{name}", bytes),
+            "torchvision": ("MNIST/raw/{}.gz".format, gzip.compress),
+            "unpacked by a browser": ("{}.gz".format, bytes),
+            "xz": ("{}.xz".format, lzma.compress),
+        }
+        for folder, (rename, pack) in layouts.items():
+            with self.subTest(folder):
+                self.out = self.folder / f"{folder} out"
+                self.put(f"{folder}/._{NAMES[0]}", "left by a Mac")
+                self.assertEqual(self.convert(self.put_set(folder, rename, pack=pack)).stderr, "")
+                self.assertEqual(contents(self.out), FILES)
+
+    def test_emnist_is_transposed_and_its_letters_start_at_0(self):
+        images = examples(26)[0]
+        turned = [b"".join(image[x::6] for x in range(6)) for image in images]
+        for split in ("letters-train", "digits-train"):
+            self.put_set(
+                "in",
+                f"emnist-{split}-{{}}".format,
+                dict(zip(("images-idx3-ubyte", "labels-idx1-ubyte"), idx_pair(turned, bytes(range(1, 27))))),
+            )
+        self.assert_refused("in", "several data sets")
+        said = self.convert("in/emnist-letters-train-images-idx3-ubyte", "--test-fraction", "0").stdout
+        self.assertIn("transposed", said)
+        self.assertEqual((self.out / "classes.txt").read_text().split()[::25], ["A", "Z"])
+        (self.out / "classes.txt").unlink()
+        self.assert_train(images, bytes(range(26)))
+
+    def test_qmnist_labels_are_the_first_column(self):
+        for part, (images, labels) in (("train", TRAIN), ("test", TEST)):
+            rows = b"".join(struct.pack(">8i", label, 4, 2578, 69, 37, 279260, 0, 0) for label in labels)
+            self.put(f"in/qmnist-{part}-images-idx3-ubyte", idx_pair(images, labels)[0])
+            self.put(f"in/qmnist-{part}-labels-idx2-int.gz", gzip.compress(idx_bytes((len(labels), 8), rows, 0x0C)))
+        self.convert("in/qmnist-train-images-idx3-ubyte")
+        self.assertEqual(contents(self.out), FILES)
+
+    def test_bad_files_are_refused_within_a_gigabyte(self):
+        good = FILES[NAMES[0]]
+        faults = {
+            "cut short": good[:-1],
+            "longer than": good + b"\0",
+            "inside its header": good[:9],
+            "byte-swapped": good[:4] + struct.pack("<3I", 30, 6, 6) + good[16:],
+            "is cut short at 0 of": idx_bytes((10**7, 28, 28), b""),
+            "Git LFS": b"version https://git-lfs.github.com/spec/v1\n",
+            "web page": b"<!DOCTYPE html>",
+            "hex dump": good.hex(" ", 2).encode(),
+            "damaged archive": gzip.compress(good)[:-9],
+            "12 images but 30 labels": FILES[NAMES[2]],
+            "use files of the same set": idx_files(side=5)[NAMES[0]],
+            "grey images": FILES[NAMES[1]],
+        }
+        self.convert(self.put_set("in"))
+        for message, data in faults.items():
+            with self.subTest(message):
+                self.put(f"in/{NAMES[0]}", data)
+                self.assert_refused("in", message, preexec_fn=limit(resource.RLIMIT_AS, 1 << 30))
+
+    def test_half_a_pair_is_refused(self):
+        for missing in (NAMES[0], NAMES[1], NAMES[2]):
+            with self.subTest(missing):
+                files = {name: data for name, data in FILES.items() if name != missing}
+                self.assert_refused(self.put_set(f"no {missing}", files=files), "beside it")
+
+    def test_other_formats_are_refused_with_the_way_out(self):
+        self.assert_refused(self.put("mnist.pkl.gz", gzip.compress(pickle.dumps([]))), "pickle", "numpy.savez")
+        self.assert_refused(self.put("train.parquet", b"PAR1\0"), "Parquet", "to_csv")
+        self.assert_refused(self.put("in/notes.md", "").parent, "holds no IDX files")
+        self.assert_refused("absent", "absent")
+
+
+class Output(SourceTest):
+    def test_other_data_in_the_default_folder_is_not_overwritten(self):
+        self.put_set("data/mnist")
+        done = self.script("prepro_mnist.py", "--from", self.put_set("in", files=idx_files(seed=5)), status=1)
+        self.assert_one_error(done, "--out")
+        self.assertEqual(contents(self.folder / "data/mnist"), FILES)
+
+    def test_a_named_folder_is_replaced_as_a_whole_and_not_silently(self):
+        self.put_set("out", files={**FILES, "classes.txt": b"old\n"})
+        source = self.put_set("in", files=dict(zip(NAMES, idx_pair(*TEST))))
+        self.assertIn("replaced", self.convert(source, "--test-fraction", "0").stderr)
+        self.assert_train(*TEST)
+
+    def test_a_write_that_fails_part_way_changes_nothing(self):
+        self.convert(self.put_set("in"))
+        larger_test_set = dict(zip(NAMES, idx_pair(*TEST) + idx_pair(*examples(99, seed=7))))
+        done = self.convert(
+            self.put_set("new", files=larger_test_set), status=1, preexec_fn=limit(resource.RLIMIT_FSIZE, 999)
+        )
+        self.assertRegex(done.stderr, r"\Aerror: .*too large.*\n\Z")
+        self.assertEqual(contents(self.out), FILES)
+
+
+@needs("numpy")
+class Npz(FolderTest):
+    def test_keras_arrays_raw_or_preprocessed(self):
+        import numpy as np
+
+        forms = {
+            "raw": (lambda x: x, lambda y: y),
+            "flat floats": (lambda x: x.reshape(-1, 36) / np.float32(255), lambda y: y.astype(np.int64)[:, None]),
+            "channel, one-hot": (lambda x: x[..., None].astype(float), lambda y: np.eye(10)[y]),
+        }
+        for name, (shape_x, shape_y) in forms.items():
+            with self.subTest(name):
+                arrays, self.out = {}, self.folder / name
+                for part, (images, labels) in (("train", TRAIN), ("test", TEST)):
+                    arrays[f"x_{part}"] = shape_x(np.frombuffer(b"".join(images), np.uint8).reshape(-1, 6, 6))
+                    arrays[f"y_{part}"] = shape_y(np.frombuffer(labels, np.uint8))
+                np.savez(self.folder / "mnist.npz", **arrays)
+                self.convert("mnist.npz")
+                self.assertEqual(contents(self.out), FILES)
+
+    def test_bad_arrays_are_refused(self):
+        import numpy as np
+
+        x, y = np.ones((4, 6, 6)), np.arange(4)
+        faults = {
+            "outside 0..255": {"x_train": x * np.nan, "y_train": y},
+            "grey images": {"x_train": np.ones((4, 6, 6, 3)), "y_train": y},
+            "whole numbers": {"x_train": x, "y_train": y - 1},
+            "4 images but 3 labels": {"x_train": x, "y_train": y[1:]},
+            "cannot be read": {"x_train": x.astype(object), "y_train": y},
+            "holds pictures;": {"pictures": x},
+        }
+        for message, arrays in faults.items():
+            with self.subTest(message):
+                np.savez(self.folder / "bad.npz", **arrays)
+                self.assert_refused("bad.npz", message)
+
+
+@needs("PIL")
+class Pictures(FolderTest):
+    def draw(self, name, pixels, mode="L", side=6):
+        from PIL import Image
+
+        Image.frombytes("L", (6, 6), pixels).convert(mode).resize((side, side)).save(self.put(name, b""))
+
+    def test_numbered_folders_are_those_classes(self):
+        for name, pixels, mode in zip(("2/b2.png", "2/b10.BMP", "10/a.png"), TRAIN[0], ("L", "RGB", "RGBA")):
+            self.draw(f"in/{name}", pixels, mode)
+        self.put("in/2/Thumbs.db", "")
+        self.put("in/.ipynb_checkpoints/x.png", "")
+        self.convert("in", "--test-fraction", "0")
+        self.assert_train(TRAIN[0][:3], bytes([2, 2, 10]))
+
+    def test_train_and_test_folders_share_their_class_names(self):
+        for name, pixels in zip(("training/bus", "training/train", "testing/train"), TRAIN[0]):
+            self.draw(f"in/wrapper/{name}/0.png", pixels)
+        self.convert("in")
+        files = contents(self.out)
+        self.assertEqual(
+            [files[NAMES[1]][8:], files[NAMES[3]][8:], files["classes.txt"]], [b"\0\1", b"\1", b"bus\ntrain\n"]
+        )
+
+    def test_mixed_sizes_need_a_flag(self):
+        self.draw("in/a.png", TRAIN[0][0])
+        self.draw("in/b.png", TRAIN[0][1], side=9)
+        self.assert_refused("in", "b.png is 9x9", "--size")
+        for args, shape in ((["--size", "8x4"], (2, 4, 8)), (["--drawings"], (2, 28, 28))):
+            self.convert("in", *args)
+            self.assertEqual(contents(self.out)["unlabelled-images-idx3-ubyte"][:16], idx_bytes(shape, b""))
+
+    def test_pictures_too_large_to_train_on_are_refused(self):
+        self.draw("in/0/a.png", TRAIN[0][0], side=257)
+        self.assert_refused("in", "257x257", "--size")
+
+    def test_a_damaged_picture_is_named(self):
+        self.put("in/0/a.png", b"\x89PNG")
+        self.assert_refused("in", "a.png is damaged")

@@ -1,0 +1,96 @@
+// The drawing pad: prepares strokes as MNIST's digits were prepared, and runs the model on them.
+"use strict";
+const element = (id) => document.getElementById(id);
+const model = JSON.parse(element("model").textContent);
+const floats = (text) => new Float32Array(Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer);
+const layers = model.layers.map((tensors) => tensors.map(floats)); // [weight (outputs, inputs), bias (outputs)]
+
+const BOX = 20 / 28; // MNIST fits a digit into this share of the frame
+const PEN = 2.4 / 28; // about the width of its strokes, as a share of the frame
+const pad = element("pad");
+const seen = Object.assign(element("seen"), { width: model.width, height: model.height });
+let strokes = []; // each a list of [x, y] on the pad
+let drawing = false;
+
+function paint(canvas, colour, width, place) {
+  const pen = canvas.getContext("2d", { willReadFrequently: true });
+  pen.clearRect(0, 0, canvas.width, canvas.height);
+  Object.assign(pen, { strokeStyle: colour, lineWidth: width, lineCap: "round", lineJoin: "round" });
+  pen.beginPath();
+  for (const stroke of strokes) {
+    const [x, y] = place(stroke[0]);
+    pen.moveTo(x - 0.01, y); // a line of no length would draw no dot
+    for (const point of stroke) pen.lineTo(...place(point));
+  }
+  pen.stroke();
+  return pen;
+}
+
+// Draws the strokes again at the model's size, so that a small drawing and a large one get the same pen.
+function prepare() {
+  const { width, height } = model;
+  const side = Math.min(width, height);
+  const points = strokes.flat();
+  const low = [0, 1].map((axis) => Math.min(...points.map((point) => point[axis])));
+  const extent = Math.max(1, ...[0, 1].map((axis) => Math.max(...points.map((point) => point[axis])) - low[axis]));
+  const scale = (side * (BOX - PEN)) / extent;
+  const render = (left, top) => {
+    const pen = paint(seen, "white", side * PEN, ([x, y]) => [left + (x - low[0]) * scale, top + (y - low[1]) * scale]);
+    const rgba = pen.getImageData(0, 0, width, height).data;
+    return Float32Array.from({ length: width * height }, (_, k) => rgba[4 * k + 3] / 255);
+  };
+  // Once to find the centre of mass, and once more with that centre in the middle.
+  const margin = side * PEN;
+  const trial = render(margin, margin);
+  const moment = (of) => trial.reduce((sum, ink, k) => sum + ink * of(k), 0);
+  const [x, y] = [(k) => k % width, (k) => Math.floor(k / width)].map((of) => moment(of) / moment(() => 1));
+  return render(margin + width / 2 - x, margin + height / 2 - y);
+}
+
+function forward(pixels) {
+  const logits = layers.reduce((x, [weight, bias], layer) => {
+    const y = bias.map((sum, n) => {
+      for (let k = 0; k < x.length; k++) sum += weight[n * x.length + k] * x[k];
+      return sum;
+    });
+    return layer + 1 < layers.length ? y.map((value) => Math.max(value, 0)) : y;
+  }, pixels);
+  const top = Math.max(...logits);
+  const odds = Array.from(logits, (logit) => Math.exp(logit - top));
+  const total = odds.reduce((a, b) => a + b);
+  return odds.map((value) => value / total);
+}
+
+function update() {
+  paint(pad, "#111827", 16, (point) => point);
+  if (!strokes.length) paint(seen, "white", 1, (point) => point);
+  const answers = strokes.length ? forward(prepare()).map((p, k) => ({ p, name: model.names[k] })) : [];
+  answers.sort((a, b) => b.p - a.p);
+  element("guess").textContent = answers[0]?.name ?? "";
+  const lines = answers.slice(0, 3).map(({ p, name }) => {
+    const line = document.createElement("div");
+    line.append(Object.assign(document.createElement("progress"), { value: p }), `${name}: ${(100 * p).toFixed(1)} %`);
+    return line;
+  });
+  element("ranking").replaceChildren(...lines);
+}
+
+function extend(event) {
+  if (!drawing) return;
+  const scale = pad.width / pad.clientWidth;
+  strokes.at(-1).push([event.offsetX * scale, event.offsetY * scale]);
+  update();
+}
+
+pad.onpointerdown = (event) => {
+  pad.setPointerCapture(event.pointerId);
+  drawing = true;
+  strokes.push([]);
+  extend(event);
+};
+pad.onpointermove = extend;
+pad.onpointerup = pad.onpointercancel = () => (drawing = false);
+element("clear").onclick = () => {
+  strokes = [];
+  update();
+};

@@ -1,0 +1,41 @@
+"""Fill page.html with the figures, the model and the script of the drawing pad."""
+
+from __future__ import annotations
+
+import base64
+import json
+from html import escape
+from pathlib import Path
+from string import Template
+
+from . import figures
+from .inputs import Layer, Log, Scored
+
+NO_LOG = "<p>No log was given. Train with <code>--save m.safetensors --log m.csv</code> to see the curves.</p>"
+
+
+def render(title: str, layers: list[Layer], scored: Scored, log: Log) -> str:
+    size = scored.images.shape[1:]
+    model = {
+        "height": size[0],
+        "width": size[1],
+        "names": scored.names,
+        "layers": [[base64.b64encode(tensor.tobytes()).decode() for tensor in layer] for layer in layers],
+    }
+    curves = figures.chart({"train loss": log.get("train_loss", []), "test loss": log.get("test_loss", [])})
+    curves += figures.chart(
+        {"test accuracy, %": [(epoch, 100 * value) for epoch, value in log.get("test_accuracy", [])]}
+    )
+    here = Path(__file__).parent
+    return Template((here / "page.html").read_text(encoding="utf-8")).substitute(
+        title=escape(title),
+        network="-".join(str(width) for width in (layers[0].weight.shape[1], *(len(bias) for _, bias in layers))),
+        parameters=f"{sum(tensor.size for layer in layers for tensor in layer):,}",
+        summary=scored.summary(),
+        curves=curves or NO_LOG,
+        confusion=figures.confusion(scored),
+        mistakes=figures.mistakes(scored),
+        weights=figures.weights(layers[0].weight, size),
+        model=json.dumps(model).replace("<", "\\u003c"),  # so that no class name can close the <script>
+        script=(here / "pad.js").read_text(encoding="utf-8"),
+    )
