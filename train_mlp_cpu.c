@@ -43,14 +43,17 @@ static inline View transposed(const float *at, int cols) {
 enum { TILE_ROWS = 6, TILE_COLS = 16, BAND_ROWS = 4 * TILE_ROWS };
 
 // tile = `rows` rows of a (.,K), from row `first`, times panel (K,TILE_COLS).
-static inline void multiply_tile(float tile[TILE_ROWS][TILE_COLS], View a, const float *panel, int first, int rows,
-                                 int K) {
-    const float *a_rows[TILE_ROWS]; // past the last row, repeat it: loops of fixed length are the ones that vectorise
+__attribute__((noinline)) static void multiply_tile(float tile[TILE_ROWS][TILE_COLS], View a, const float *panel,
+                                                    int first, int rows, int K) {
+    const float *a_rows[TILE_ROWS]; // past the last row, repeat it: only loops of fixed length stay in registers
     for (int i = 0; i < TILE_ROWS; i++) a_rows[i] = a.at + (first + min_int(i, rows - 1)) * a.row_step;
     float sums[TILE_ROWS][TILE_COLS] = {{0}};
-    for (size_t k = 0; k < (size_t)K; k++)
+    for (size_t k = 0; k < (size_t)K; k++) {
+        __asm__(""); // no instruction, but it makes the compiler vectorise along j; along k is twenty times slower
+#pragma GCC unroll 6
         for (int i = 0; i < TILE_ROWS; i++)
             for (int j = 0; j < TILE_COLS; j++) sums[i][j] += a_rows[i][k * a.col_step] * panel[k * TILE_COLS + j];
+    }
     memcpy(tile, sums, sizeof sums);
 }
 
