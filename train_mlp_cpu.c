@@ -50,7 +50,9 @@ __attribute__((noinline)) static void multiply_tile(float tile[TILE_ROWS][TILE_C
     float sums[TILE_ROWS][TILE_COLS] = {{0}};
     for (size_t k = 0; k < (size_t)K; k++) {
         __asm__(""); // no instruction, but it makes the compiler vectorise along j; along k is twenty times slower
+#ifndef __CUDACC__
 #pragma GCC unroll 6
+#endif
         for (int i = 0; i < TILE_ROWS; i++)
             for (int j = 0; j < TILE_COLS; j++) sums[i][j] += a_rows[i][k * a.col_step] * panel[k * TILE_COLS + j];
     }

@@ -26,7 +26,7 @@ inline void *cublas_function(const char *library, const char *name) {
 
 inline void cublas_check(cublasStatus_t status, const char *name) {
     if (status != CUBLAS_STATUS_SUCCESS)
-        fail("%s returned status %d; --kernel matmul=tiles trains without cuBLAS", name, (int)status);
+        fail("%s returned status %d; --kernel matmul=fused trains without cuBLAS", name, (int)status);
 }
 
 // Creating the handle allocates, so the first call must come before any graph capture.

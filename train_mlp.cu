@@ -1,0 +1,1676 @@
+// Trains a multilayer perceptron on MNIST, on the GPU. Read train_mlp_cpu.c first: this file has the same ops in the
+// same order, and takes the scalar formulas (schedule, optimizers, distortions) from it, as cpu::name.
+//
+//   nvcc -O3 -arch=native train_mlp.cu -o train_mlp && ./train_mlp
+//
+// A step of 784-256-10 at batch 32 is only 26 MFLOP, so the time goes into waiting: for launches, for memory, for other
+// blocks. Two engines deal with that. `layers` runs any network op by op, fused and replayed as a CUDA graph. `resident`
+// trains one hidden layer inside a single kernel, whose weights never leave its registers.
+
+#include "mlpc/gpu.cuh"
+#include "mlpc/ops.cuh"
+#include "mlpc/sweep.h"
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#ifdef TESTING // the checker in dev/ wants the kernels, and neither the engines nor main
+#define KERNELS_ONLY
+#else
+#define TESTING
+#endif
+namespace cpu {
+#include "train_mlp_cpu.c"
+}
+using cpu::Rule;
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Moving numbers
+
+const unsigned ALL_LANES = 0xffffffff;
+const int BLOCK = 256; // threads, wherever nothing calls for another number
+
+__device__ static int thread_number() { return (int)(blockIdx.x * blockDim.x + threadIdx.x); }
+
+// Each round swaps values between lanes that differ in one bit, so all of `lanes` neighbours end with the result.
+__device__ static float warp_sum(float value, int lanes = 32) {
+    for (int bit = 1; bit < lanes; bit *= 2) value += __shfl_xor_sync(ALL_LANES, value, bit);
+    return value;
+}
+
+__device__ static float warp_max(float value, int lanes = 32) {
+    for (int bit = 1; bit < lanes; bit *= 2) value = fmaxf(value, __shfl_xor_sync(ALL_LANES, value, bit));
+    return value;
+}
+
+// Four neighbours move in one instruction if all four exist and the address is aligned; otherwise `count` of them move
+// one by one. That is all the edge handling that the kernels below need.
+template <class T>
+struct alignas(4 * sizeof(T)) Four {
+    T at[4];
+};
+
+template <class T>
+__device__ static Four<T> load4(const T *from, int count) {
+    if (count >= 4 && (uintptr_t)from % sizeof(Four<T>) == 0) return *(const Four<T> *)from;
+    Four<T> values = {};
+    for (int j = 0; j < 4; j++)
+        if (j < count) values.at[j] = from[j];
+    return values;
+}
+
+template <class T>
+__device__ static void store4(T *to, Four<T> values, int count) {
+    if (count >= 4 && (uintptr_t)to % sizeof(Four<T>) == 0) *(Four<T> *)to = values;
+    else
+        for (int j = 0; j < 4; j++)
+            if (j < count) to[j] = values.at[j];
+}
+
+// A matrix stored as a matmul wants it: in its precision, with `ld` elements from one row to the next.
+struct Operand {
+    void *at;
+    int ld;
+    Precision precision;
+};
+
+__device__ static void store4(Operand to, size_t index, Four<float> v, int count) {
+    if (to.precision == FP16) {
+        Four<__half> halves;
+        for (int j = 0; j < 4; j++) halves.at[j] = __float2half(v.at[j]);
+        store4((__half *)to.at + index, halves, count);
+    } else if (to.precision == BF16) {
+        Four<__nv_bfloat16> halves;
+        for (int j = 0; j < 4; j++) halves.at[j] = __float2bfloat16(v.at[j]);
+        store4((__nv_bfloat16 *)to.at + index, halves, count);
+    } else {
+        store4((float *)to.at + index, v, count);
+    }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// The small ops. mlpc/ops.cuh says what each must do, and dev/ has other ways to do it.
+
+__global__ static void relu_kernel(Relu p) {
+    int i = thread_number();
+    if (i >= p.rows * p.cols) return;
+    float x = p.in[i] + (p.bias ? p.bias[i % p.cols] : 0);
+    if (p.activations) p.out[i] = p.activations[i] > 0 ? x : 0;
+    else p.out[i] = x < 0 ? 0 : x;
+}
+
+static void relu_bias(Relu p) { relu_kernel<<<ceil_div(p.rows * p.cols, BLOCK), BLOCK, 0, p.stream>>>(p); }
+VERSION("bias", relu_bias, IS_DEFAULT | FUSED, "a thread an element; adds the bias in the same pass");
+
+// A whole warp works on one row, and finds its maximum and its sum of exp(logit - maximum).
+__device__ static float sum_of_exponentials(float *top, const float *logits, int cols) {
+    float mine = -INFINITY, sum = 0;
+    for (int j = threadIdx.x % 32; j < cols; j += 32) mine = fmaxf(mine, logits[j]);
+    *top = warp_max(mine);
+    for (int j = threadIdx.x % 32; j < cols; j += 32) sum += expf(logits[j] - *top);
+    return warp_sum(sum);
+}
+
+__global__ static void softmax_kernel(Softmax p) {
+    size_t row = thread_number() / 32;
+    if (row >= (size_t)p.rows) return;
+    const float *logits = p.logits + row * p.cols;
+    float top, sum = sum_of_exponentials(&top, logits, p.cols);
+    for (int j = threadIdx.x % 32; j < p.cols; j += 32) p.probs[row * p.cols + j] = expf(logits[j] - top) / sum;
+}
+
+static void softmax_warp(Softmax p) { softmax_kernel<<<ceil_div(p.rows, BLOCK / 32), BLOCK, 0, p.stream>>>(p); }
+VERSION("warp", softmax_warp, IS_DEFAULT, "a warp a row, reduced with shuffles");
+
+// Writes dlogits in the precision of the matmuls that will read it.
+__global__ static void crossentropy_kernel(Crossentropy p, Operand dlogits) {
+    wait_for_previous_kernel();
+    size_t row = thread_number() / 32;
+    if (row >= (size_t)p.rows) return;
+    const float *logits = p.logits + row * p.cols;
+    int label = p.labels[row];
+    float top, sum = sum_of_exponentials(&top, logits, p.cols), log_sum = logf(sum), loss = 0;
+    for (int j = threadIdx.x % 32; j < p.cols; j += 32) {
+        float prob = p.probs ? p.probs[row * p.cols + j] : expf(logits[j] - top) / sum;
+        float wanted = cpu::target(j, label, p.smoothing, p.cols);
+        loss -= wanted * (logits[j] - top - log_sum);
+        store4(dlogits, row * dlogits.ld + j, {{label < 0 ? 0 : prob - wanted}}, 1);
+    }
+    loss = warp_sum(loss);
+    if (threadIdx.x % 32 == 0) p.losses[row] = label < 0 ? 0 : loss;
+}
+
+static void crossentropy_into(Operand dlogits, Crossentropy p) {
+    launch_early(crossentropy_kernel, ceil_div(p.rows, 4), 4 * 32, 0, p.stream, p, dlogits);
+}
+
+static void crossentropy_warp(Crossentropy p) { crossentropy_into({p.dlogits, p.cols, FP32}, p); }
+VERSION("from_probs", crossentropy_warp, IS_DEFAULT, "a warp a row; the gradient comes from the softmax op's output");
+VERSION("fused", crossentropy_warp, IS_DEFAULT | FUSED, "a warp a row: softmax, loss and gradient in one kernel");
+
+// A block sums 32 columns. Its warps take the rows in turn, so that each read is of neighbours.
+__global__ static void reduce_kernel(Reduce p) {
+    __shared__ float partial[32][33]; // one more column puts the elements of a column in different banks
+    int col = blockIdx.x * 32 + threadIdx.x;
+    float sum = 0;
+    for (int row = threadIdx.y; row < p.rows && col < p.cols; row += 32) sum += p.in[(size_t)row * p.cols + col];
+    partial[threadIdx.y][threadIdx.x] = sum;
+    __syncthreads(); // every warp's sums are in; now each warp finishes one column
+    sum = warp_sum(partial[threadIdx.x][threadIdx.y]);
+    col = blockIdx.x * 32 + threadIdx.y;
+    if (threadIdx.x == 0 && col < p.cols) p.sums[col] = sum;
+}
+
+static void reduce_columns(Reduce p) { reduce_kernel<<<ceil_div(p.cols, 32), dim3(32, 32), 0, p.stream>>>(p); }
+VERSION("columns", reduce_columns, IS_DEFAULT, "a block takes 32 columns: made for bias gradients");
+
+__global__ static void update_kernel(Update p) {
+    int i = thread_number();
+    if (i < p.count) p.params[i] -= *p.rate * p.direction[i];
+}
+
+static void update_plain(Update p) { update_kernel<<<ceil_div(p.count, BLOCK), BLOCK, 0, p.stream>>>(p); }
+VERSION("plain", update_plain, IS_DEFAULT, "a thread a parameter");
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Augmentation
+
+// Outputs first..first+3 of the convolution of a line of `length` elements, `step` apart. Each element that is loaded
+// serves all four. `taps` points to the middle tap, and there are three zeros beyond either end.
+__device__ static Four<float> convolve4(const float *line, int step, int length, int first, const float *taps,
+                                        int radius) {
+    Four<float> sums = {};
+    int last = min(length - 1, first + 3 + radius);
+#pragma unroll 4
+    for (int i = max(0, first - radius); i <= last; i++)
+        for (int j = 0; j < 4; j++) sums.at[j] += taps[i - first - j] * line[i * step];
+    return sums;
+}
+
+// A block of 32x8 threads makes a 32x32 tile of one plane: down the columns into shared memory, then along the rows.
+__global__ static void blur_kernel(Blur p) {
+    __shared__ float taps[2 * MAX_BLUR_RADIUS + 7], between[32][32 + 2 * MAX_BLUR_RADIUS + 1];
+    int top = 32 * blockIdx.z, left = 32 * blockIdx.y, lane = threadIdx.x, four = 4 * threadIdx.y;
+    int from = max(0, left - p.radius), columns = min(p.width, left + 32 + p.radius) - from; // the tile and its halo
+    size_t plane = (size_t)blockIdx.x * p.height * p.width;
+    int i = 32 * threadIdx.y + lane;
+    if (i < 2 * p.radius + 7) taps[i] = i >= 3 && i <= 2 * p.radius + 3 ? p.taps[i - 3] : 0;
+    __syncthreads(); // the taps are in
+    for (int x = lane; x < columns && top + four < p.height; x += 32) {
+        Four<float> sums = convolve4(p.in + plane + from + x, p.width, p.height, top + four, taps + p.radius + 3, p.radius);
+        for (int j = 0; j < 4; j++) between[four + j][x] = sums.at[j];
+    }
+    __syncthreads(); // the first pass is in
+    if (top + lane >= p.height || left + four >= p.width) return;
+    Four<float> sums = convolve4(between[lane], 1, columns, left + four - from, taps + p.radius + 3, p.radius);
+    store4(p.out + plane + (top + lane) * p.width + left + four, sums, p.width - left - four);
+}
+
+static void blur_separable(Blur p) {
+    dim3 grid(p.planes, ceil_div(p.width, 32), ceil_div(p.height, 32));
+    blur_kernel<<<grid, dim3(32, 8), 0, p.stream>>>(p);
+}
+VERSION("separable", blur_separable, IS_DEFAULT, "two 1D passes through shared memory, four outputs a thread");
+
+__global__ static void warp_kernel(Warp p) {
+    size_t image = blockIdx.x, size = (size_t)p.height * p.width;
+    const uint8_t *source = p.images + p.indices[image] * size;
+    const float *t = p.affine + 6 * image, *field = p.field ? p.field + 2 * image * size : NULL;
+    for (int at = threadIdx.x; at < (int)size; at += blockDim.x) {
+        int row = at / p.width;
+        float x = (float)(at - row * p.width), y = (float)row;
+        float from_x = t[0] * x + t[1] * y + t[2] + (field ? field[at] : 0);
+        float from_y = t[3] * x + t[4] * y + t[5] + (field ? field[size + at] : 0);
+        p.out[image * size + at] = cpu::sample(source, from_x, from_y, p.height, p.width);
+    }
+}
+
+static void warp_bilinear(Warp p) { warp_kernel<<<p.count, 128, 0, p.stream>>>(p); }
+VERSION("bilinear", warp_bilinear, IS_DEFAULT, "a block an image; blends four pixels by hand");
+
+#ifdef __CUDACC__ // what is above also runs on the CPU, under the checker's emulation
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Matrix multiplication, and the work that is fused into it
+
+#include "mlpc/cublas.cuh"
+
+#include <cuda_pipeline.h>
+#include <mma.h>
+
+// The parameters and the optimizer's moments on the device, each laid out as in mlpc/model.h.
+struct State {
+    float *params, *moment1, *moment2;
+};
+
+// What becomes of a product's sums while they are still in registers. Each part saves a kernel and a trip to memory.
+struct Epilogue {
+    Operand out;           // where the result goes, if anywhere
+    const float *bias;     // forward: add this,
+    bool relu;             //   then clip at 0
+    Operand activations;   // input gradient: keep it only where these are positive
+    const Rule *rule;      // weight gradient: take an optimizer step with it; the result is the new weights
+    State state;           //
+    int weight_at, bias_at; //   the layer's place in the state
+};
+
+// Updates `count` parameters from index i on, and returns them.
+__device__ static Four<float> optimize4(State state, Rule rule, int i, Four<float> gradients, int count) {
+    Four<float> params = load4(state.params + i, count), moment1 = {}, moment2 = {};
+    if (rule.optimizer != SGD) moment1 = load4(state.moment1 + i, count);
+    if (rule.optimizer == ADAMW) moment2 = load4(state.moment2 + i, count);
+    for (int j = 0; j < 4; j++)
+        params.at[j] -= rule.rate * cpu::direction(rule, gradients.at[j], params.at[j], moment1.at, moment2.at, j);
+    store4(state.params + i, params, count);
+    if (rule.optimizer != SGD) store4(state.moment1 + i, moment1, count);
+    if (rule.optimizer == ADAMW) store4(state.moment2 + i, moment2, count);
+    return params;
+}
+
+// A float of any width is positive when its bits are, read as a signed integer.
+template <class Bits>
+__device__ static void keep_where_positive(Four<float> &values, const Bits *activations, int count) {
+    Four<Bits> bits = load4(activations, count);
+    for (int j = 0; j < 4; j++) values.at[j] = bits.at[j] > 0 ? values.at[j] : 0; // the ReLU's gradient
+}
+
+// Applies the epilogue to elements (m,n..n+3) of a product with N columns.
+__device__ static void finish4(const Epilogue &e, Four<float> sums, int m, int n, int N) {
+    int count = N - n;
+    if (e.bias) {
+        Four<float> bias = load4(e.bias + n, count);
+        for (int j = 0; j < 4; j++) sums.at[j] += bias.at[j];
+    }
+    if (e.relu)
+        for (int j = 0; j < 4; j++) sums.at[j] = sums.at[j] < 0 ? 0 : sums.at[j];
+    if (e.activations.at) {
+        size_t index = (size_t)m * e.activations.ld + n;
+        if (e.activations.precision >= FP16) keep_where_positive(sums, (const int16_t *)e.activations.at + index, count);
+        else keep_where_positive(sums, (const int32_t *)e.activations.at + index, count);
+    }
+    if (e.rule) sums = optimize4(e.state, *e.rule, e.weight_at + m * N + n, sums, count);
+    if (e.out.at) store4(e.out, (size_t)m * e.out.ld + n, sums, count);
+}
+
+// Starts copying the (ROWS,COLS) tile at (row,col) of a (rows,cols) matrix, 16 bytes a thread. Beyond the matrix's edges
+// the tile is 0, which adds nothing to a sum.
+template <int ROWS, int COLS, class T, int LD>
+__device__ static void start_tile(T (*tile)[LD], const T *matrix, int ld, int row, int col, int rows, int cols) {
+    const int PIECE = 16 / sizeof(T);
+    static_assert(ROWS * COLS == PIECE * BLOCK);
+    int i = threadIdx.x / (COLS / PIECE), j = threadIdx.x % (COLS / PIECE) * PIECE;
+    int count = row + i < rows ? cols - col - j : 0;
+    const T *from = matrix + (size_t)(row + i) * ld + col + j;
+    if (count >= PIECE && ld % PIECE == 0) __pipeline_memcpy_async(&tile[i][j], from, 16);
+    else if (count <= 0) *(uint4 *)&tile[i][j] = {};
+    else
+        for (int x = 0; x < PIECE; x++) tile[i][j + x] = x < count ? from[x] : T(0.0f);
+}
+
+// One warp's 16x16 sums. add() takes 32 bytes of K from tiles in shared memory, whose rows are LDA and LDB apart.
+template <Precision P, Layout LAYOUT>
+struct WarpSums {
+    using T = std::conditional_t<P == FP16, __half, std::conditional_t<P == BF16, __nv_bfloat16, float>>;
+    static const int DEPTH = 32 / sizeof(T);
+    template <class Use, class Order>
+    using Fragment = nvcuda::wmma::fragment<Use, 16, 16, DEPTH,
+                                            std::conditional_t<P == TF32, nvcuda::wmma::precision::tf32, T>, Order>;
+    nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, DEPTH, float> sums;
+
+    __device__ WarpSums() { nvcuda::wmma::fill_fragment(sums, 0); }
+    __device__ void store(float *to) { store_matrix_sync(to, sums, 16, nvcuda::wmma::mem_row_major); }
+    __device__ void add(const T *a, int lda, const T *b, int ldb) {
+        using namespace nvcuda::wmma;
+        Fragment<matrix_a, std::conditional_t<LAYOUT == WEIGHT_GRADIENT, col_major, row_major>> left;
+        Fragment<matrix_b, std::conditional_t<LAYOUT == FORWARD, col_major, row_major>> right;
+        load_matrix_sync(left, a, lda);
+        load_matrix_sync(right, b, ldb);
+        if constexpr (P == TF32) { // round to nearest; the tensor cores alone would cut the bits off
+            for (float &x : left.x) x = __float_to_tf32(x);
+            for (float &x : right.x) x = __float_to_tf32(x);
+        }
+        mma_sync(sums, left, right, sums);
+    }
+};
+
+// The same without tensor cores: a lane sums half a row.
+template <Layout LAYOUT>
+struct WarpSums<FP32, LAYOUT> {
+    using T = float;
+    static const int DEPTH = 8;
+    float sums[8] = {};
+
+    __device__ void store(float *to) {
+        for (int j = 0; j < 8; j++) to[threadIdx.x % 32 * 8 + j] = sums[j];
+    }
+    __device__ void add(const T *a, int lda, const T *b, int ldb) {
+        int m = threadIdx.x % 32 / 2, n = threadIdx.x % 2 * 8;
+        for (int k = 0; k < DEPTH; k++)
+            for (int j = 0; j < 8; j++)
+                sums[j] += a[LAYOUT == WEIGHT_GRADIENT ? k * lda + m : m * lda + k] *
+                           b[LAYOUT == FORWARD ? (n + j) * ldb + k : k * ldb + n + j];
+    }
+};
+
+// A training step's products are small, and what they lack is threads. So a block makes only a TILE x TILE piece of c,
+// each warp makes 16x16 of that, and the warps that are left over split K among them: 8 ways for TILE 16, 2 for 32.
+// A bias is a weight whose input is always 1: with an optimizer step, one more column of blocks multiplies by ones.
+template <Precision P, Layout LAYOUT, int TILE>
+__global__ static void __launch_bounds__(BLOCK) matmul_kernel(Matmul p, Epilogue e) {
+    using T = typename WarpSums<P, LAYOUT>::T;
+    const int STAGES = 4, PIECE = 16 / sizeof(T), DEPTH = WarpSums<P, LAYOUT>::DEPTH, CHUNK = PIECE * BLOCK / TILE;
+    const int SIDE = TILE / 16, SPLIT = BLOCK / 32 / (SIDE * SIDE);
+    const bool A_BY_K = LAYOUT == WEIGHT_GRADIENT, B_BY_K = LAYOUT != FORWARD; // whether k numbers the stored rows
+    const int LDA = (A_BY_K ? TILE : CHUNK) + PIECE, LDB = (B_BY_K ? TILE : CHUNK) + PIECE; // padded against bank conflicts
+    __shared__ __align__(32) T a[STAGES][A_BY_K ? CHUNK : TILE][LDA], b[STAGES][B_BY_K ? CHUNK : TILE][LDB];
+
+    int m0 = blockIdx.x * TILE, n0 = blockIdx.y * TILE, warp = threadIdx.x / 32;
+    int m = warp % SIDE * 16, n = warp / SIDE % SIDE * 16, share = warp / (SIDE * SIDE);
+    bool for_bias = A_BY_K && n0 >= p.N;
+    auto start_chunk = [&](int chunk) {
+        int k0 = chunk * CHUNK, stage = chunk % STAGES;
+        if (k0 < p.K) {
+            if constexpr (A_BY_K) start_tile<CHUNK, TILE>(a[stage], (const T *)p.a, p.lda, k0, m0, p.K, p.M);
+            else start_tile<TILE, CHUNK>(a[stage], (const T *)p.a, p.lda, m0, k0, p.M, p.K);
+            if constexpr (B_BY_K) start_tile<CHUNK, TILE>(b[stage], (const T *)p.b, p.ldb, k0, n0, p.K, p.N);
+            else start_tile<TILE, CHUNK>(b[stage], (const T *)p.b, p.ldb, n0, k0, p.N, p.K);
+            if (for_bias && threadIdx.x % (TILE / PIECE) == 0) b[stage][threadIdx.x / (TILE / PIECE)][0] = T(1.0f);
+        }
+        __pipeline_commit();
+    };
+
+    WarpSums<P, LAYOUT> sums;
+    wait_for_previous_kernel();
+#pragma unroll 1
+    for (int chunk = 1 - STAGES; chunk * CHUNK < p.K; chunk++) { // the first three rounds only start copies
+        if (chunk >= 0) {
+            __pipeline_wait_prior(STAGES - 2);
+            __syncthreads(); // this chunk is in, and every warp has left the stage that is refilled next
+        }
+        start_chunk(chunk + STAGES - 1);
+        if (chunk < 0) continue;
+        int stage = chunk % STAGES;
+#pragma unroll
+        for (int round = 0; round < CHUNK / (SPLIT * DEPTH); round++) {
+            int k = (round * SPLIT + share) * DEPTH;
+            sums.add(A_BY_K ? &a[stage][k][m] : &a[stage][m][k], LDA, B_BY_K ? &b[stage][k][n] : &b[stage][n][k], LDB);
+        }
+    }
+
+    float(*partial)[16 * 16] = (float(*)[16 * 16]) a;
+    __syncthreads(); // every warp is done with a, whose memory now takes the sums
+    sums.store(partial[warp]);
+    __syncthreads(); // the sums are in; now a thread finishes four of them
+    m = threadIdx.x / (TILE / 4), n = threadIdx.x % (TILE / 4) * 4;
+    if (m >= TILE || m0 + m >= p.M) return;
+    Four<float> total = {};
+    for (int s = 0; s < SPLIT; s++) {
+        Four<float> part = *(Four<float> *)&partial[(s * SIDE + n / 16) * SIDE + m / 16][m % 16 * 16 + n % 16];
+        for (int j = 0; j < 4; j++) total.at[j] += part.at[j];
+    }
+    if (n0 + n < p.N) finish4(e, total, m0 + m, n0 + n, p.N);
+    else if (for_bias && n == 0) optimize4(e.state, *e.rule, e.bias_at + m0 + m, total, 1);
+}
+
+template <Precision P, Layout LAYOUT>
+static void launch_matmul(Matmul p) {
+    Epilogue e = p.epilogue ? *p.epilogue : Epilogue{{p.c, p.ldc, FP32}};
+    int tile = p.K > 64 && ceil_div(p.M, 32) * ceil_div(p.N, 32) < 64 ? 16 : 32; // few pieces and long sums: split more
+    dim3 grid(ceil_div(p.M, tile), ceil_div(p.N, tile) + (e.rule != NULL));
+    launch_early(tile == 16 ? matmul_kernel<P, LAYOUT, 16> : matmul_kernel<P, LAYOUT, 32>, grid, BLOCK, 0, p.stream, p, e);
+}
+
+template <Precision P>
+static void launch_matmul(Matmul p) {
+    if (p.layout == FORWARD) launch_matmul<P, FORWARD>(p);
+    else if (p.layout == INPUT_GRADIENT) launch_matmul<P, INPUT_GRADIENT>(p);
+    else launch_matmul<P, WEIGHT_GRADIENT>(p);
+}
+
+static void matmul_fused(Matmul p) {
+    void (*const by_precision[])(Matmul) = {launch_matmul<FP32>, launch_matmul<TF32>, launch_matmul<FP16>,
+                                            launch_matmul<BF16>};
+    by_precision[p.precision](p);
+}
+VERSION("fused", matmul_fused, IS_DEFAULT | FUSED | TAKES_ALL, "small tiles, K split among warps, and an epilogue");
+
+// cuBLAS is column-major, and a row-major matrix read that way is its transpose. So ask for c^T = b^T a^T.
+static void matmul_cublaslt(Matmul p) {
+    bool a_by_k = p.layout == WEIGHT_GRADIENT, b_by_k = p.layout != FORWARD;
+    cublasOperation_t first = b_by_k ? CUBLAS_OP_N : CUBLAS_OP_T, second = a_by_k ? CUBLAS_OP_T : CUBLAS_OP_N;
+    cublasLtMatmulDesc_t product;
+    cublasLtMatrixLayout_t a, b, c;
+    float one = 1, zero = 0;
+    CUBLASLT(cublasLtMatmulDescCreate, &product, cublas_compute_type(p.precision), CUDA_R_32F);
+    CUBLASLT(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_TRANSA, &first, sizeof first);
+    CUBLASLT(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_TRANSB, &second, sizeof second);
+    CUBLASLT(cublasLtMatrixLayoutCreate, &a, cublas_type(p.precision), a_by_k ? p.M : p.K, a_by_k ? p.K : p.M, p.lda);
+    CUBLASLT(cublasLtMatrixLayoutCreate, &b, cublas_type(p.precision), b_by_k ? p.N : p.K, b_by_k ? p.K : p.N, p.ldb);
+    CUBLASLT(cublasLtMatrixLayoutCreate, &c, CUDA_R_32F, p.N, p.M, p.ldc);
+    CUBLASLT(cublasLtMatmul, cublaslt_handle(), product, &one, p.b, b, p.a, a, &zero, p.c, c, p.c, c, NULL, p.workspace,
+             WORKSPACE_BYTES, p.stream);
+    for (cublasLtMatrixLayout_t layout : {a, b, c}) CUBLASLT(cublasLtMatrixLayoutDestroy, layout);
+    CUBLASLT(cublasLtMatmulDescDestroy, product);
+}
+VERSION("cublaslt", matmul_cublaslt, IS_DEFAULT | TAKES_ALL, "NVIDIA's cuBLASLt: the default for large products");
+
+#endif
+#ifndef KERNELS_ONLY
+
+#include "mlpc/device.cuh"
+#include "mlpc/ptx.cuh"
+#include "mlpc/swap.cuh"
+
+#include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
+
+// The epilogue as a kernel of its own, on c (M,N): for a matmul that has none, and to convert between precisions.
+__global__ static void finish_kernel(const float *c, Epilogue e, int M, int N) {
+    wait_for_previous_kernel();
+    int fours = ceil_div(N, 4), m = thread_number() / fours, n = thread_number() % fours * 4;
+    if (m < M) finish4(e, load4(c + (size_t)m * N + n, N - n), m, n, N);
+}
+
+static void finish(const float *c, Epilogue e, int M, int N, cudaStream_t stream) {
+    launch_early(finish_kernel, ceil_div(M * ceil_div(N, 4), BLOCK), BLOCK, 0, stream, c, e, M, N);
+}
+
+static void convert(Operand to, const float *from, int rows, int cols, cudaStream_t stream) {
+    if (to.at != from) finish(from, {to}, rows, cols, stream);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// The trainer's state
+
+// What every run of a command shares. The images are on the device, as raw bytes.
+static Gpu gpu;
+static Kernels kernels;
+static Images train_images, test_images, unlabelled_images;
+
+// One pass of `rows` images through the layers. Each matrix has an fp32 form, for the small ops, and a form for the
+// matmuls. With 32-bit operands the two are the same memory; with 16-bit ones a fused step writes only the second.
+struct Matrix {
+    float *values;
+    Operand operand;
+};
+
+struct Network {
+    int rows;
+    Precision precision;
+    Operand w[MAX_LAYERS];
+    Matrix x[MAX_LAYERS + 1], dx[MAX_LAYERS + 1]; // layer l reads x[l] and writes x[l + 1]
+    float *probs;
+};
+
+// What an engine consumes: the batches of some steps, shuffled, distorted and converted. There are two, so that one can be
+// filled while the other is trained on.
+struct Feed {
+    Operand x;             // (steps * rows, pixels)
+    int *labels;           // (steps,rows); -1 marks padding
+    Rule *rules;           // (steps)
+    float *losses;         // (steps,rows), which `layers` writes
+    cudaEvent_t used;      // the engine has finished with this feed
+    cudaGraphExec_t graph; // `layers` on all of it
+};
+
+// How `resident` would run a network, or why it cannot.
+struct Residency {
+    const char *obstacle;
+    bool cluster;
+    int rows, blocks, at_once; // the batch as padded; how many such runs fit on the GPU together
+};
+
+struct Trainer {
+    Run *run;
+    bool resident, use_cublas;
+    Residency residency;
+    cudaStream_t stream, side, feeder; // the step; its weight gradients; the next feed
+    cudaEvent_t order;
+    Stopwatch stopwatch;
+    Arena arena;
+    State state;
+    float *gradients, *losses; // as the parameters; (an epoch's images)
+    void *workspaces[3];       // one for each stream
+    Network training, evaluation;
+    int rows, feed_steps; // of a batch in a feed; in a feed
+    Feed feeds[2];
+    int *indices;                                  // (images in a feed), and for distorting them:
+    float *affine, *noise, *field, *warped, *taps; // as in cpu::augment
+    uint4 *mail;                                   // resident's, in L2
+    long long *cycles;                             // resident's, under --profile
+    int op_number, only_op;                        // layers', under --profile
+    char op_name[64];
+};
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Feeding: the images never leave the GPU, and the host only says which steps come next
+
+struct Schedule {
+    Settings settings;
+    int first_step, steps, epoch_steps, total_steps, rows;
+};
+
+// A thread for each place in each batch: which image goes there, and how it is distorted. Padding repeats image 0.
+__global__ static void shuffle_kernel(Feed feed, int *indices, float *affine, Images images, Schedule s) {
+    int slot = thread_number(), row = slot % s.rows, step = s.first_step + slot / s.rows;
+    if (slot >= s.steps * s.rows) return;
+    int epoch = step / s.epoch_steps, position = step % s.epoch_steps * s.settings.batch + row;
+    bool real = row < s.settings.batch && position < images.count;
+    int index = indices[slot] = real ? cpu::shuffled(s.settings.seed, epoch, position, images.count) : 0;
+    feed.labels[slot] = real ? images.labels[index] : -1;
+    if (row == 0) feed.rules[slot / s.rows] = cpu::rule_for_step(&s.settings, step, s.total_steps);
+    if (s.settings.augment) cpu::draw_affine(affine + 6 * slot, &s.settings, epoch, index, images.height, images.width);
+}
+
+__global__ static void noise_kernel(float *noise, const int *indices, Settings settings, uint64_t key, int size) {
+    for (int i = threadIdx.x; i < size; i += blockDim.x)
+        noise[(size_t)blockIdx.x * size + i] = cpu::draw_displacement(&settings, key, indices[blockIdx.x], i, size);
+}
+
+// x (count,x.ld) = images[indices], or all the images in order, normalized. A block does 16 images, and a thread four
+// pixels of one. With `tiled`, x is stored in the order that `resident` loads it: see load_images().
+template <class Grey>
+__global__ static void gather_kernel(Operand x, const Grey *images, const int *indices, int count, int size, float mean,
+                                     bool tiled) {
+    int q = threadIdx.x % 4, half = threadIdx.x / 4 % 2, g = threadIdx.x / 8 % 8, row = 16 * blockIdx.x + 8 * half + g;
+    if (row >= count) return;
+    const Grey *image = images + (size_t)(indices ? indices[row] : row) * size;
+#pragma unroll 4
+    for (int pixel = threadIdx.x / 64 * 16 + 4 * q; pixel < x.ld; pixel += BLOCK / 4) {
+        Four<Grey> grey = load4(image + pixel, size - pixel);
+        Four<float> v;
+        for (int j = 0; j < 4; j++) v.at[j] = pixel + j < size ? cpu::normalize(grey.at[j], mean) : 0;
+        if (tiled) {
+            uint32_t *words = (uint32_t *)x.at + (size_t)blockIdx.x * 8 * x.ld + (pixel / 16 * 32 + 4 * g + q) * 4 + half;
+            words[0] = pack(v.at[0], v.at[1]);
+            words[2] = pack(v.at[2], v.at[3]);
+        } else {
+            store4(x, (size_t)row * x.ld + pixel, v, x.ld - pixel);
+        }
+    }
+}
+
+static void fill_feed(Trainer *t, Feed *feed, int first_step, int steps) {
+    const Run *r = t->run;
+    const Settings *settings = &r->options.settings;
+    const Images &images = train_images;
+    int count = steps * t->rows, size = image_size(&images), blocks = ceil_div(count, 16);
+    Schedule schedule = {*settings, first_step, steps, r->epoch_steps, r->total_steps, t->rows};
+    shuffle_kernel<<<ceil_div(count, 64), 64, 0, t->feeder>>>(*feed, t->indices, t->affine, images, schedule);
+    if (settings->augment == NO_AUGMENT) {
+        gather_kernel<<<blocks, BLOCK, 0, t->feeder>>>(feed->x, images.pixels, t->indices, count, size, r->model.mean, t->resident);
+        return;
+    }
+    if (settings->augment == ELASTIC) {
+        uint64_t key = random_key(settings->seed, RANDOM_ELASTIC, first_step / r->epoch_steps);
+        noise_kernel<<<count, 128, 0, t->feeder>>>(t->noise, t->indices, *settings, key, 2 * size);
+        run(kernels.version[BLUR], Blur{t->field, t->noise, t->taps, 2 * count, images.height, images.width,
+                                        cpu::ELASTIC_RADIUS, t->workspaces[2], t->feeder});
+    }
+    run(kernels.version[WARP], Warp{t->warped, images.pixels, t->indices, t->affine,
+                                    settings->augment == ELASTIC ? t->field : NULL, count, images.height, images.width,
+                                    t->workspaces[2], t->feeder});
+    gather_kernel<<<blocks, BLOCK, 0, t->feeder>>>(feed->x, t->warped, NULL, count, size, r->model.mean, t->resident);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// The `layers` engine: cpu::forward, cpu::backward and cpu::optimize, a kernel or two for each op
+
+// From about here a product fills the GPU, and cuBLAS's large tiles win.
+static bool is_large(int M, int N, int K) { return (double)M * N * K >= 1 << 28; }
+
+// Whether ReLU, bias gradient and update ride in the matmuls' epilogues. Swapping any of them takes them all out.
+static bool is_fused() { return !kernels.swapped[RELU] && !kernels.swapped[REDUCE] && !kernels.swapped[UPDATE]; }
+
+// --profile times each op of a step by leaving out all the others.
+static bool is_wanted(Trainer *t, const char *name, int layer) {
+    if (t->only_op == UNSET) return true;
+    if (t->op_number++ != t->only_op) return false;
+    snprintf(t->op_name, sizeof t->op_name, layer == UNSET ? "%s" : "%s, layer %d", name, layer + 1);
+    return true;
+}
+
+// A product and its epilogue, with whichever version applies. `scratch` (M,N) takes the sums of one that is not fused.
+static void multiply(Trainer *t, Layout layout, Epilogue e, float *scratch, Operand a, Operand b, int M, int N, int K,
+                     cudaStream_t stream) {
+    Matmul p = {scratch, a.at, b.at, M, N, K, a.ld, b.ld, N, layout, a.precision, &e, t->workspaces[stream == t->side], stream};
+    const Version *version = kernels.version[MATMUL];
+    if (!kernels.swapped[MATMUL] && t->use_cublas && is_large(M, N, K)) version = find_version(MATMUL, "cublaslt");
+    if (layout != FORWARD && (version->flags & FORWARD_ONLY)) return matmul_fused(p);
+    if (version->flags & FUSED) return run(version, p);
+    if (e.rule) { // with no columns, only the blocks that update the bias are left
+        Matmul bias_only = p;
+        bias_only.N = 0;
+        matmul_fused(bias_only);
+    }
+    p.epilogue = NULL;
+    run(version, p);
+    finish(scratch, e, M, N, stream);
+}
+
+static Operand as_fp32(float *values, int cols) { return {values, cols, FP32}; }
+
+// From the images in x[0] to the logits.
+static void forward(Trainer *t, const Network *net) {
+    const Shape *shape = &t->run->model.shape;
+    for (int l = 0; l < shape->layers; l++) {
+        if (!is_wanted(t, "forward", l)) continue;
+        int B = net->rows, K = shape->width[l], N = shape->width[l + 1];
+        Matrix y = net->x[l + 1];
+        const float *bias = t->state.params + shape->bias[l];
+        bool hidden = l + 1 < shape->layers, own_relu = hidden && !is_fused();
+        bool relu_adds_bias = own_relu && (kernels.version[RELU]->flags & FUSED);
+        Epilogue e = {hidden && !own_relu ? y.operand : as_fp32(y.values, N), relu_adds_bias ? NULL : bias, hidden && !own_relu};
+        multiply(t, FORWARD, e, y.values, net->x[l].operand, net->w[l], B, N, K, t->stream);
+        if (!own_relu) continue;
+        run(kernels.version[RELU], Relu{y.values, y.values, relu_adds_bias ? bias : NULL, NULL, B, N, t->stream});
+        convert(y.operand, y.values, B, N, t->stream);
+    }
+}
+
+// From the logits to the losses and the gradient at the logits.
+static void measure_loss(Trainer *t, const Network *net, float *losses, const int *labels) {
+    if (!is_wanted(t, "softmax and crossentropy", UNSET)) return;
+    const Shape *shape = &t->run->model.shape;
+    const Version *version = kernels.version[CROSSENTROPY];
+    Matrix dlogits = net->dx[shape->layers];
+    Crossentropy p = {losses, dlogits.values, net->x[shape->layers].values, version->flags & FUSED ? NULL : net->probs, labels,
+                      (float)t->run->options.settings.label_smoothing, net->rows, classes_of(shape), t->stream};
+    if (p.probs) run(kernels.version[SOFTMAX], Softmax{net->probs, p.logits, p.rows, p.cols, t->stream});
+    if ((version->flags & IS_DEFAULT) && is_fused()) return crossentropy_into(dlogits.operand, p);
+    run(version, p);
+    convert(dlogits.operand, dlogits.values, p.rows, p.cols, t->stream);
+}
+
+// Fused, a layer is two kernels. Its weights change only after the input gradient has read them, and nothing else
+// waits for that change, so in a large network it runs on a second stream beside the layers below.
+static void backward_fused(Trainer *t, const Network *net, const Rule *rule) {
+    const Shape *shape = &t->run->model.shape;
+    bool overlap = t->use_cublas;
+#ifdef ALWAYS_OVERLAP
+    overlap = true;
+#endif
+    for (int l = shape->layers - 1; l >= 0; l--) {
+        int B = net->rows, K = shape->width[l], N = shape->width[l + 1];
+        Operand dy = net->dx[l + 1].operand, x = net->x[l].operand;
+        if (l > 0 && is_wanted(t, "input gradient", l))
+            multiply(t, INPUT_GRADIENT, {net->dx[l].operand, NULL, false, x}, net->dx[l].values, dy, net->w[l], B, K, N, t->stream);
+        cudaStream_t stream = overlap && l > 0 ? t->side : t->stream;
+        if (stream == t->side) order_streams(t->stream, t->side, t->order);
+        Epilogue e = {net->precision >= FP16 ? net->w[l] : Operand{}, NULL, false, {}, rule, t->state, shape->weight[l], shape->bias[l]};
+        if (is_wanted(t, "weight gradient and update", l))
+            multiply(t, WEIGHT_GRADIENT, e, t->gradients + shape->weight[l], dy, x, N, K, B, stream);
+    }
+    if (overlap) order_streams(t->side, t->stream, t->order);
+}
+
+// Not fused, it is the reference's backward pass, line for line.
+static void backward(Trainer *t, const Network *net) {
+    const Shape *shape = &t->run->model.shape;
+    for (int l = shape->layers - 1; l >= 0; l--) {
+        int B = net->rows, K = shape->width[l], N = shape->width[l + 1];
+        Matrix dy = net->dx[l + 1], dx = net->dx[l];
+        float *dw = t->gradients + shape->weight[l], *dbias = t->gradients + shape->bias[l];
+        if (is_wanted(t, "weight gradient", l))
+            multiply(t, WEIGHT_GRADIENT, {as_fp32(dw, K)}, dw, dy.operand, net->x[l].operand, N, K, B, t->stream);
+        if (is_wanted(t, "bias gradient", l))
+            run(kernels.version[REDUCE], Reduce{dbias, dy.values, B, N, t->workspaces[0], t->stream});
+        if (l == 0 || !is_wanted(t, "input gradient and relu", l)) continue;
+        multiply(t, INPUT_GRADIENT, {as_fp32(dx.values, K)}, dx.values, dy.operand, net->w[l], B, K, N, t->stream);
+        run(kernels.version[RELU], Relu{dx.values, dx.values, NULL, net->x[l].values, B, K, t->stream});
+        convert(dx.operand, dx.values, B, K, t->stream);
+    }
+}
+
+__global__ static void direction_kernel(float *gradients, State state, const Rule *rule, int count) {
+    int i = thread_number();
+    if (i < count) gradients[i] = cpu::direction(*rule, gradients[i], state.params[i], state.moment1, state.moment2, i);
+}
+
+// The fp32 weights are the true ones. 16-bit matmuls read a rounded copy.
+static void round_weights(Trainer *t, const Network *net) {
+    const Shape *shape = &t->run->model.shape;
+    for (int l = 0; l < shape->layers; l++)
+        convert(net->w[l], t->state.params + shape->weight[l], shape->width[l + 1], shape->width[l], t->stream);
+}
+
+static void optimize(Trainer *t, const Network *net, const Rule *rule) {
+    if (!is_wanted(t, "update", UNSET)) return;
+    int count = t->run->model.shape.size;
+    direction_kernel<<<ceil_div(count, BLOCK), BLOCK, 0, t->stream>>>(t->gradients, t->state, rule, count);
+    run(kernels.version[UPDATE], Update{t->state.params, t->gradients, &rule->rate, count, t->stream});
+    round_weights(t, net);
+}
+
+static void enqueue_steps(Trainer *t, const Feed *feed, int steps) {
+    Network net = t->training;
+    for (int step = 0; step < steps; step++) {
+        size_t first = (size_t)step * t->rows;
+        t->op_number = 0;
+        net.x[0].operand = feed->x;
+        net.x[0].operand.at = (char *)feed->x.at + first * feed->x.ld * operand_bytes(net.precision);
+        forward(t, &net);
+        measure_loss(t, &net, feed->losses + first, feed->labels + first);
+        if (is_fused()) {
+            backward_fused(t, &net, feed->rules + step);
+        } else {
+            backward(t, &net);
+            optimize(t, &net, feed->rules + step);
+        }
+    }
+}
+
+// Launching a kernel takes the host longer than the GPU takes to run it. A graph launches a whole feed's worth at once.
+static void train_layers(Trainer *t, const Feed *feed, float *losses, int steps) {
+    if (feed->graph && steps == t->feed_steps) CUDA_CHECK(cudaGraphLaunch(feed->graph, t->stream));
+    else enqueue_steps(t, feed, steps);
+    size_t bytes = t->training.rows * sizeof(float);
+    CUDA_CHECK(cudaMemcpy2DAsync(losses, bytes, feed->losses, t->rows * sizeof(float), bytes, steps, cudaMemcpyDeviceToDevice, t->stream));
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// The `resident` engine: a whole feed of steps in one kernel. docs/performance.md has a diagram.
+//
+// A block owns 16 hidden units: their weights in both layers stay in its registers. It can compute those units, and
+// later their gradients, without any other block. Only the logits need all the units. So each step has one exchange:
+// every block sends its share of an image's logits to that image's owner, which adds them up, does the softmax, and
+// sends the gradient back to all. The warps of a block have three jobs:
+//
+//   7 first-layer warps  hold 112 pixels' weights each, in the tensor cores' sums; the SGD update is itself a product
+//   1 keeper warp        holds the second layer and the biases, and fetches images
+//   4 head warps         take 8 images each from hidden sums to logits, and back; each may also own an image
+//
+// All matrices are in the tensor cores' layout (mlpc/ptx.cuh): lane 4g + q holds row g, columns 2q and 2q + 1.
+
+enum {
+    UNITS = 16,
+    FIRST_WARPS = 7,
+    HEAD_WARPS = 4,
+    RESIDENT_WARPS = FIRST_WARPS + 1 + HEAD_WARPS,
+    STRIPS = 7,                                  // of 16 pixels, in a first-layer warp
+    RESIDENT_PIXELS = FIRST_WARPS * STRIPS * 16, // 784; smaller images are padded
+    TILE_PIECES = RESIDENT_PIXELS * 2,           // a tile is 16 images, and a piece 16 bytes
+    MAX_GROUPS = 4,                              // a group is the one or two tiles that fit in registers at once
+    MAX_BLOCKS = 64,
+    CLUSTER_BLOCKS = 16,
+    IMAGE_STAGES = 3,
+};
+enum { SUMS_READY = 1, GRADIENTS_READY, SECOND_LAYER_READY }; // barriers
+
+// The update adds rate * gradient * image to the weights, so rate * gradient is an fp16 operand, and would underflow at a
+// small rate. Holding the weights times 256, which is exact, puts that error below the rounding of an fp32 weight.
+const float WEIGHT_SCALE = 256;
+
+struct Resident {
+    float *w1, *b1, *w2, *b2;
+    int pixels, hidden, classes;
+    const uint4 *images; // from gather_kernel
+    const int *labels;
+    const Rule *rules;
+    float *losses; // (steps,batch)
+    int first_step, steps, batch, groups;
+    float smoothing;
+    uint4 *mail;
+    long long *cycles;
+};
+
+struct Shared {
+    float4 sums[2][FIRST_WARPS][HEAD_WARPS][32]; // each first-layer warp's part of (8 images,16 units), for each head warp
+    uint2 hidden[4 * MAX_GROUPS][32];            // (16 units,8 images), for each 8 images
+    uint2 dhidden[4 * MAX_GROUPS][32];           // the same shape; times -rate * WEIGHT_SCALE / batch
+    uint2 dlogits[4 * MAX_GROUPS][32];           // (8 images,16 classes)
+    uint4 w2_forward[32], w2_backward[32];       // the keeper's weights as operands
+    float4 b1[32], b2[32];                       //
+    uint4 logits_mail[2][CLUSTER_BLOCKS][4];     // in a cluster: the shares of the two images that this block owns,
+    uint4 dlogits_mail[32][4];                   //   and what comes back for all
+    uint64_t images_ready[IMAGE_STAGES];
+#ifdef ASYNC_MAIL
+    uint64_t up_ready[2], down_ready[4];
+#endif
+};
+extern __shared__ __align__(128) uint4 staged_images[]; // in a cluster: (IMAGE_STAGES, a batch)
+
+// ---- The exchange ----
+// A letter is four of an image's 16 logits. Each float carries the step's parity in its lowest bit, so a reader can tell a
+// new one from the last step's by looking: there is no flag, no fence and no barrier. Nobody can get two steps ahead,
+// since sending the next letter needs the answer to this one. In a cluster, letters go straight into the reader's shared
+// memory; without one they go through L2.
+
+__device__ static uint4 stamp(float4 v, int step) {
+    auto one = [=](float x) { return (__float_as_uint(x) & ~1u) | (step & 1); };
+    return {one(v.x), one(v.y), one(v.z), one(v.w)};
+}
+
+// Waits for `count` letters, `stride` apart. The rest of `letters` is 0.
+template <bool CLUSTER, int N>
+__device__ static void receive(float4 (&letters)[N], const uint4 *mailbox, int stride, int count, int step) {
+    uint32_t stale;
+    do {
+        uint4 v[N] = {};
+        for (int i = 0; i < N; i++)
+            if (i < count) v[i] = CLUSTER ? load_from_shared(mailbox + i * stride) : load_from_l2(mailbox + i * stride);
+        stale = 0;
+        for (int i = 0; i < N; i++) {
+            if (i < count) stale |= (v[i].x ^ step) | (v[i].y ^ step) | (v[i].z ^ step) | (v[i].w ^ step);
+            letters[i] = *(float4 *)&v[i];
+        }
+    } while (__any_sync(ALL_LANES, stale & 1));
+}
+
+__device__ static float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
+__device__ static float4 operator*(float s, float4 a) { return {s * a.x, s * a.y, s * a.z, s * a.w}; }
+
+// Reads and writes a matrix that may be smaller than the tiles. What lies outside is 0, and stays 0 in training.
+struct Padded {
+    float *at;
+    int rows, cols;
+    __device__ float get(int i, int j) const { return i < rows && j < cols ? at[i * cols + j] : 0; }
+    __device__ void set(int i, int j, float value) const {
+        if (i < rows && j < cols) at[i * cols + j] = value;
+    }
+};
+
+// ---- The first-layer warps ----
+
+// Where this lane's images for a step are. A piece holds four pixels of image g and of image g + 8, as a left operand.
+// The lane's columns 2q and 2q + 1 in a strip's two halves are therefore pixels 4q to 4q + 3; a sum does not mind the order.
+template <bool CLUSTER, int TILES>
+__device__ static const uint4 *find_images(Shared &s, const Resident &p, int step, int group) {
+    int mine = threadIdx.x / 32 * STRIPS * 32 + threadIdx.x % 32;
+    if (!CLUSTER) return p.images + (step * p.groups + group) * TILES * TILE_PIECES + mine;
+    mbarrier_wait(&s.images_ready[step % IMAGE_STAGES], step / IMAGE_STAGES);
+    return staged_images + step % IMAGE_STAGES * TILES * TILE_PIECES + mine;
+}
+
+template <bool CLUSTER, int TILES>
+__device__ static void first_layer(Shared &s, const Resident &p) {
+    int warp = threadIdx.x / 32, lane = threadIdx.x % 32, groups = CLUSTER ? 1 : p.groups;
+    int unit = UNITS * blockIdx.x + lane / 4, pixel = 16 * STRIPS * warp + 4 * (lane % 4);
+    Padded w1 = {p.w1, p.hidden, p.pixels};
+    float4 w[2 * STRIPS]; // each (16 units,8 pixels)
+    uint4 x[STRIPS][TILES]; // each (16 images,16 pixels). As one is used for the last time, the next is loaded over it.
+#pragma unroll
+    for (int j = 0; j < 2 * STRIPS; j++) {
+        int k = pixel + j / 2 * 16 + j % 2 * 2;
+        w[j] = WEIGHT_SCALE * float4{w1.get(unit, k), w1.get(unit, k + 1), w1.get(unit + 8, k), w1.get(unit + 8, k + 1)};
+    }
+    const uint4 *next = find_images<CLUSTER, TILES>(s, p, 0, 0);
+    auto load_strip = [&](int k) {
+        for (int t = 0; t < TILES; t++) x[k][t] = CLUSTER ? next[t * TILE_PIECES + 32 * k] : __ldg(&next[t * TILE_PIECES + 32 * k]);
+    };
+#pragma unroll
+    for (int k = 0; k < STRIPS; k++) load_strip(k);
+
+    for (int step = 0; step < p.steps; step++) {
+        for (int group = 0; group < groups; group++) { // forward: z = x w^T
+            float4 z[TILES][2] = {};
+            if (group + 1 < groups) next = find_images<CLUSTER, TILES>(s, p, step, group + 1);
+#pragma unroll
+            for (int k = 0; k < STRIPS; k++) {
+                float4 left = w[2 * k], right = w[2 * k + 1]; // rounded to fp16, sums have a right operand's layout
+                for (int t = 0; t < TILES; t++) {
+                    mma(z[t][0], x[k][t], pack(left.x, left.y), pack(right.x, right.y));
+                    mma(z[t][1], x[k][t], pack(left.z, left.w), pack(right.z, right.w));
+                }
+                if (group + 1 < groups) load_strip(k);
+            }
+            for (int t = 0; t < TILES; t++) {
+                s.sums[group % 2][warp][2 * t][lane] = {z[t][0].x, z[t][0].y, z[t][1].x, z[t][1].y};
+                s.sums[group % 2][warp][2 * t + 1][lane] = {z[t][0].z, z[t][0].w, z[t][1].z, z[t][1].w};
+            }
+            sync_warps(SUMS_READY, FIRST_WARPS + HEAD_WARPS);
+        }
+        for (int group = groups - 1; group >= 0; group--) { // update: w += dhidden^T x, from the group still in registers
+#pragma unroll
+            for (int k = 0; k < STRIPS; k++)
+                for (int t = 0; t < TILES; t++) {
+                    transpose(x[k][t].x, x[k][t].y);
+                    transpose(x[k][t].z, x[k][t].w);
+                }
+            next = find_images<CLUSTER, TILES>(s, p, group > 0 ? step : min(step + 1, p.steps - 1), max(group - 1, 0));
+            if (group == groups - 1) sync_warps(GRADIENTS_READY, RESIDENT_WARPS); // the above hid behind the exchange
+            uint4 dhidden[TILES];
+            for (int t = 0; t < TILES; t++) {
+                uint2 first = s.dhidden[4 * group + 2 * t][lane], second = s.dhidden[4 * group + 2 * t + 1][lane];
+                dhidden[t] = make_uint4(first.x, first.y, second.x, second.y);
+            }
+#pragma unroll
+            for (int k = 0; k < STRIPS; k++) {
+                for (int t = 0; t < TILES; t++) {
+                    mma(w[2 * k], dhidden[t], x[k][t].x, x[k][t].y);
+                    mma(w[2 * k + 1], dhidden[t], x[k][t].z, x[k][t].w);
+                }
+                load_strip(k);
+            }
+        }
+    }
+#pragma unroll
+    for (int j = 0; j < 2 * STRIPS; j++) {
+        int k = pixel + j / 2 * 16 + j % 2 * 2;
+        float4 v = 1 / WEIGHT_SCALE * w[j];
+        w1.set(unit, k, v.x), w1.set(unit, k + 1, v.y), w1.set(unit + 8, k, v.z), w1.set(unit + 8, k + 1, v.w);
+    }
+}
+
+// ---- The keeper ----
+
+// Each block asks for a slice of a step's images. In a cluster, every slice is delivered to all 16 blocks.
+template <bool CLUSTER, int TILES>
+__device__ static void fetch_images(Shared &s, const Resident &p, int step) {
+    int pieces = p.groups * TILES * TILE_PIECES, lane = threadIdx.x % 32;
+    const uint4 *images = p.images + step * pieces;
+    if (step >= p.steps) return;
+    if (!CLUSTER) {
+        for (int i = 8 * (32 * blockIdx.x + lane); i < pieces; i += 8 * 32 * gridDim.x) prefetch_to_l2(images + i);
+    } else if (lane == 0) {
+        int stage = step % IMAGE_STAGES, slice = pieces / CLUSTER_BLOCKS, first = blockIdx.x * slice;
+        mbarrier_expect(&s.images_ready[stage], 16 * pieces);
+        copy_to_cluster(staged_images + stage * pieces + first, images + first, 16 * slice, &s.images_ready[stage]);
+    }
+    __syncwarp();
+}
+
+template <bool CLUSTER, int TILES>
+__device__ static void keeper(Shared &s, const Resident &p) {
+    int lane = threadIdx.x % 32, g = lane / 4, c = 2 * (lane % 4), unit = UNITS * blockIdx.x;
+    Padded w2 = {p.w2, p.classes, p.hidden}, bias1 = {p.b1, 1, p.hidden}, bias2 = {p.b2, 1, p.classes};
+    float4 w[2]; // each (16 units,8 classes). Every block keeps all of b2, and makes the same change to it.
+    for (int h = 0; h < 2; h++)
+        w[h] = {w2.get(8 * h + c, unit + g), w2.get(8 * h + c + 1, unit + g), w2.get(8 * h + c, unit + g + 8), w2.get(8 * h + c + 1, unit + g + 8)};
+    float4 b1 = {bias1.get(0, unit + c), bias1.get(0, unit + c + 1), bias1.get(0, unit + c + 8), bias1.get(0, unit + c + 9)};
+    float4 b2 = {bias2.get(0, c), bias2.get(0, c + 1), bias2.get(0, c + 8), bias2.get(0, c + 9)};
+    for (int step = 0; step < IMAGE_STAGES; step++) fetch_images<CLUSTER, TILES>(s, p, step);
+
+    for (int step = 0; step < p.steps; step++) {
+        uint4 operand = {pack(w[0].x, w[0].y), pack(w[0].z, w[0].w), pack(w[1].x, w[1].y), pack(w[1].z, w[1].w)};
+        s.w2_backward[lane] = operand;
+        transpose(operand.x, operand.y);
+        transpose(operand.z, operand.w);
+        s.w2_forward[lane] = operand, s.b1[lane] = b1, s.b2[lane] = b2;
+        sync_warps(SECOND_LAYER_READY, 1 + HEAD_WARPS);
+        if (step > 0) fetch_images<CLUSTER, TILES>(s, p, step - 1 + IMAGE_STAGES); // into the stage that the last step left
+        float rate = -p.rules[step].rate * p.rules[step].per_image;
+        sync_warps(GRADIENTS_READY, RESIDENT_WARPS); // and so every block has finished its forward pass
+
+        const uint32_t one = pack(1, 1); // a row of ones sums a matrix over the images
+        const uint4 ones = {one, one, one, one};
+        float4 dw[2] = {}, db1[2] = {}, db2[2] = {};
+#pragma unroll TILES
+        for (int i = 0; i < 2 * TILES * (CLUSTER ? 1 : p.groups); i += 2) {
+            uint2 h0 = s.hidden[i][lane], dh0 = s.dhidden[i][lane], d0 = s.dlogits[i][lane];
+            uint2 h1 = s.hidden[i + 1][lane], dh1 = s.dhidden[i + 1][lane], d1 = s.dlogits[i + 1][lane];
+            transpose(d0.x, d1.x);
+            transpose(d0.y, d1.y);
+            mma(dw[0], {h0.x, h0.y, h1.x, h1.y}, d0.x, d1.x);
+            mma(dw[1], {h0.x, h0.y, h1.x, h1.y}, d0.y, d1.y);
+            mma(db1[0], ones, dh0.x, dh1.x);
+            mma(db1[1], ones, dh0.y, dh1.y);
+            mma(db2[0], ones, d0.x, d1.x);
+            mma(db2[1], ones, d0.y, d1.y);
+        }
+        for (int h = 0; h < 2; h++) w[h] = w[h] + rate * dw[h];
+        b1 = b1 + 1 / WEIGHT_SCALE * float4{db1[0].x, db1[0].y, db1[1].x, db1[1].y};
+        b2 = b2 + rate * float4{db2[0].x, db2[0].y, db2[1].x, db2[1].y};
+    }
+
+    for (int h = 0; h < 2; h++) {
+        w2.set(8 * h + c, unit + g, w[h].x), w2.set(8 * h + c + 1, unit + g, w[h].y);
+        w2.set(8 * h + c, unit + g + 8, w[h].z), w2.set(8 * h + c + 1, unit + g + 8, w[h].w);
+    }
+    if (g > 0) return;
+    bias1.set(0, unit + c, b1.x), bias1.set(0, unit + c + 1, b1.y), bias1.set(0, unit + c + 8, b1.z), bias1.set(0, unit + c + 9, b1.w);
+    if (blockIdx.x == 0) bias2.set(0, c, b2.x), bias2.set(0, c + 1, b2.y), bias2.set(0, c + 8, b2.z), bias2.set(0, c + 9, b2.w);
+}
+
+// ---- The head warps ----
+
+static const char *const PHASES[] = {"first layer: update and forward", "sum across warps, ReLU, logits", "logits travel to their owner",
+                                     "softmax", "gradients travel back", "hidden gradient"};
+
+// Counts one warp's cycles in each phase. Without PROFILE it compiles to nothing.
+template <bool PROFILE>
+struct PhaseClock {
+    uint32_t last = PROFILE ? (uint32_t)clock() : 0, cycles[COUNT_OF(PHASES)] = {};
+    __device__ void end(int phase) {
+        if (!PROFILE) return;
+        uint32_t now = (uint32_t)clock();
+        cycles[phase] += now - last;
+        last = now;
+    }
+};
+
+// 0xffff for each of two fp16 activations that is positive.
+__device__ static uint32_t relu_mask(uint32_t pair) { return __hgt2_mask(*(__half2 *)&pair, __float2half2_rn(0)); }
+
+// One image's owner: lane 4g + q adds up the letters q of blocks g, g + 8, ..., and answers blocks g and g + 8.
+// Letter q holds classes 2q, 2q + 1, 2q + 8 and 2q + 9. Returns the image's loss.
+template <bool CLUSTER, bool PROFILE>
+__device__ static float own_image(Shared &s, const Resident &p, PhaseClock<PROFILE> &clock, int image, float4 wanted, float4 b2, bool real, int step) {
+    int lane = threadIdx.x % 32, g = lane / 4, q = lane % 4;
+    float4 shares[(CLUSTER ? CLUSTER_BLOCKS : MAX_BLOCKS) / 8];
+    const uint4 *mailbox = CLUSTER ? s.logits_mail[image / CLUSTER_BLOCKS][0] : p.mail + image * (MAX_BLOCKS + 2) * 4;
+#ifdef ASYNC_MAIL
+    if (CLUSTER) {
+        if (lane == 0) mbarrier_expect(&s.up_ready[image / 16], 1024);
+        mbarrier_wait(&s.up_ready[image / 16], step - p.first_step);
+        shares[0] = *(float4 *)&mailbox[lane], shares[1] = *(float4 *)&mailbox[lane + 32];
+    } else
+#endif
+    receive<CLUSTER>(shares, mailbox + lane, 32, CLUSTER ? 2 : ceil_div(gridDim.x - g, 8), step);
+    clock.end(2);
+    float4 sum = shares[0];
+    for (int i = 1; i < COUNT_OF(shares); i++) sum = sum + shares[i];
+    float z[4] = {sum.x, sum.y, sum.z, sum.w}, bias[4] = {b2.x, b2.y, b2.z, b2.w};
+    for (int bit = 4; bit < 32; bit *= 2)
+        for (int j = 0; j < 4; j++) z[j] += __shfl_xor_sync(ALL_LANES, z[j], bit);
+    for (int j = 0; j < 4; j++) z[j] += bias[j];
+
+    float top = warp_max(fmaxf(fmaxf(z[0], z[1]), fmaxf(z[2], z[3])), 4);
+    float4 e = {__expf(z[0] - top), __expf(z[1] - top), __expf(z[2] - top), __expf(z[3] - top)};
+    float total = warp_sum((e.x + e.y) + (e.z + e.w), 4);
+    uint4 answer = stamp(__fdividef(real, total) * e + -1 * wanted, step);
+    if (CLUSTER) {
+#ifdef ASYNC_MAIL
+        store_async(&s.dlogits_mail[image][q], &s.down_ready[image / 8], g, answer);
+        store_async(&s.dlogits_mail[image][q], &s.down_ready[image / 8], g + 8, answer);
+#else
+        store_to_block(&s.dlogits_mail[image][q], g, answer);
+        store_to_block(&s.dlogits_mail[image][q], g + 8, answer);
+#endif
+    } else if (g == 0) {
+        store_to_l2(p.mail + (image * (MAX_BLOCKS + 2) + MAX_BLOCKS) * 4 + q, answer);
+    }
+    clock.end(3);
+    return top + __logf(total) - warp_sum(wanted.x * z[0] + wanted.y * z[1] + wanted.z * z[2] + wanted.w * z[3], 4);
+}
+
+template <bool CLUSTER, int TILES, bool PROFILE>
+__device__ static void head(Shared &s, const Resident &p) {
+    int warp = threadIdx.x / 32 - FIRST_WARPS - 1, lane = threadIdx.x % 32, g = lane / 4, q = lane % 4;
+    int groups = CLUSTER ? 1 : p.groups, rows = 16 * TILES * groups, blocks = CLUSTER ? CLUSTER_BLOCKS : gridDim.x;
+    int owned = warp * blocks + blockIdx.x;
+    bool has_images = warp < 2 * TILES;
+    int next_label = owned < rows ? p.labels[owned] : -1;
+    Rule next_rule = p.rules[0];
+    PhaseClock<PROFILE> clock;
+    for (int i = 0, step = p.first_step; i < p.steps; i++, step++) {
+        // While the first layer works, make ready whatever does not depend on it.
+        sync_warps(SECOND_LAYER_READY, 1 + HEAD_WARPS);
+        uint4 w2_forward = s.w2_forward[lane], w2_backward = s.w2_backward[lane];
+        float4 b1 = s.b1[lane], b2 = s.b2[lane], wanted;
+        int label = next_label;
+        float scale = -WEIGHT_SCALE * next_rule.rate * next_rule.per_image;
+        for (int j = 0; j < 4; j++) { // a class that does not exist gets a logit that no softmax will notice
+            int c = 2 * q + j % 2 + j / 2 * 8;
+            (&wanted.x)[j] = c < p.classes && label >= 0 ? cpu::target(c, label, p.smoothing, p.classes) : 0;
+            if (c >= p.classes) (&b2.x)[j] = -1e30f;
+        }
+        if (i + 1 < p.steps) {
+            if (owned < rows) next_label = p.labels[(i + 1) * rows + owned];
+            next_rule = p.rules[i + 1];
+        }
+
+        for (int group = 0; group < groups; group++) {
+            sync_warps(SUMS_READY, FIRST_WARPS + HEAD_WARPS);
+            clock.end(0);
+            if (!has_images) continue;
+            float4 z = s.sums[group % 2][0][warp][lane];
+            for (int w = 1; w < FIRST_WARPS; w++) z = z + s.sums[group % 2][w][warp][lane];
+            z = 1 / WEIGHT_SCALE * z + b1;
+            uint2 h = {pack(z.x < 0 ? 0 : z.x, z.y < 0 ? 0 : z.y), pack(z.z < 0 ? 0 : z.z, z.w < 0 ? 0 : z.w)};
+            float4 low = {}, high = {}; // only the top 8 of the product's 16 rows are used
+            mma(low, {h.x, 0, h.y, 0}, w2_forward.x, w2_forward.y);
+            mma(high, {h.x, 0, h.y, 0}, w2_forward.z, w2_forward.w);
+            uint4 letter = stamp({low.x, low.y, high.x, high.y}, step);
+            int image = 32 * group + 8 * warp + g;
+#ifdef ASYNC_MAIL
+            if (CLUSTER) store_async(&s.logits_mail[image / blocks][blockIdx.x][q], &s.up_ready[image / 16], image % blocks, letter);
+#else
+            if (CLUSTER) store_to_block(&s.logits_mail[image / blocks][blockIdx.x][q], image % blocks, letter);
+#endif
+            else store_to_l2(p.mail + (image * (MAX_BLOCKS + 2) + blockIdx.x) * 4 + q, letter);
+            clock.end(1);
+            transpose(h.x, h.y);
+            s.hidden[4 * group + warp][lane] = h;
+        }
+
+        if (owned < rows) {
+            float loss = own_image<CLUSTER>(s, p, clock, owned, wanted, b2, label >= 0, step);
+            if (lane == 0 && label >= 0) p.losses[i * p.batch + owned] = loss;
+        }
+
+        if (has_images) {
+            float4 d[CLUSTER ? 1 : MAX_GROUPS];
+            const uint4 *mailbox = CLUSTER ? &s.dlogits_mail[8 * warp + g][q] : p.mail + ((8 * warp + g) * (MAX_BLOCKS + 2) + MAX_BLOCKS) * 4 + q;
+#ifdef ASYNC_MAIL
+            if (CLUSTER) {
+                if (lane == 0) mbarrier_expect(&s.down_ready[warp], 512);
+                mbarrier_wait(&s.down_ready[warp], i);
+                d[0] = *(float4 *)mailbox;
+            } else
+#endif
+            receive<CLUSTER>(d, mailbox, 32 * (MAX_BLOCKS + 2) * 4, groups, step);
+            clock.end(4);
+#pragma unroll
+            for (int group = 0; group < COUNT_OF(d); group++) {
+                if (group >= groups) break;
+                uint2 dlogits = {pack(d[group].x, d[group].y), pack(d[group].z, d[group].w)}, h = s.hidden[4 * group + warp][lane];
+                float4 dh = {};
+                mma(dh, w2_backward, dlogits.x, dlogits.y);
+                dh = scale * dh;
+                s.dlogits[4 * group + warp][lane] = dlogits;
+                s.dhidden[4 * group + warp][lane] = {pack(dh.x, dh.y) & relu_mask(h.x), pack(dh.z, dh.w) & relu_mask(h.y)}; // the ReLU's gradient
+            }
+        }
+        sync_warps(GRADIENTS_READY, RESIDENT_WARPS);
+        clock.end(5);
+    }
+    if (PROFILE && owned == 0 && lane == 0)
+        for (int phase = 0; phase < COUNT_OF(clock.cycles); phase++) p.cycles[phase] += clock.cycles[phase];
+}
+
+template <bool CLUSTER, int TILES, bool PROFILE>
+__global__ static void __launch_bounds__(32 * RESIDENT_WARPS, 1) resident_kernel(Resident p) {
+    __shared__ Shared s;
+    if (CLUSTER) {
+        uint4 old = stamp({}, p.first_step - 1);
+        if (threadIdx.x < 128) (&s.logits_mail[0][0][0])[threadIdx.x] = (&s.dlogits_mail[0][0])[threadIdx.x] = old;
+        if (threadIdx.x < IMAGE_STAGES) mbarrier_init(&s.images_ready[threadIdx.x]);
+#ifdef ASYNC_MAIL
+        if (threadIdx.x < 6) mbarrier_init(&s.up_ready[0] + threadIdx.x);
+#endif
+        sync_cluster(); // no block writes to another before that one is ready
+    }
+    int warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0); // tells the compiler that a warp does not split here
+    if (warp < FIRST_WARPS) first_layer<CLUSTER, TILES>(s, p);
+    else if (warp == FIRST_WARPS) keeper<CLUSTER, TILES>(s, p);
+    else head<CLUSTER, TILES, PROFILE>(s, p);
+    if (CLUSTER) sync_cluster(); // nor leaves while its copies to the others may be under way
+}
+
+// ---- Launching it ----
+// Blocks that wait for each other must all be running. A cluster guarantees that, and so does a cooperative launch.
+
+struct ResidentLaunch {
+    void (*kernel)(Resident);
+    cudaLaunchAttribute together;
+    cudaLaunchConfig_t config;
+};
+
+template <bool PROFILE>
+static void describe_launch(ResidentLaunch *l, Residency r, cudaStream_t stream) {
+    bool one_tile = r.rows == 16;
+    *l = {};
+    l->config = {dim3(r.blocks), dim3(32 * RESIDENT_WARPS), 0, stream, &l->together, 1};
+    if (r.cluster) {
+        l->kernel = one_tile ? resident_kernel<true, 1, PROFILE> : resident_kernel<true, 2, PROFILE>;
+        l->together.id = cudaLaunchAttributeClusterDimension;
+        l->together.val.clusterDim = {CLUSTER_BLOCKS, 1, 1};
+        l->config.dynamicSmemBytes = (size_t)IMAGE_STAGES * r.rows * RESIDENT_PIXELS * sizeof(__half);
+    } else {
+        l->kernel = one_tile ? resident_kernel<false, 1, PROFILE> : resident_kernel<false, 2, PROFILE>;
+        l->together.id = cudaLaunchAttributeCooperative;
+        l->together.val.cooperative = 1;
+    }
+}
+
+// How many 16-block clusters this GPU runs at once. That size is optional, so ask.
+static int count_clusters(Residency r, bool profile) {
+    ResidentLaunch l;
+    int clusters = 0;
+    (profile ? describe_launch<true> : describe_launch<false>)(&l, r, 0);
+    if (gpu.arch < 90 || l.config.dynamicSmemBytes + sizeof(Shared) > (size_t)gpu.shared_bytes) return 0;
+    if (cudaFuncSetAttribute(l.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)l.config.dynamicSmemBytes) ||
+        cudaFuncSetAttribute(l.kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1) ||
+        cudaOccupancyMaxActiveClusters(&clusters, l.kernel, &l.config))
+        cudaGetLastError(); // a refusal is an answer
+    return clusters;
+}
+
+static Residency plan_residency(const Shape *shape, const Options *options) {
+    const Settings *settings = &options->settings;
+    if (options->engine == LAYERS) return {"as asked"};
+    if (options->kernels.count) return {"--kernel swaps ops, and resident has none"};
+    if (kernels.precision != FP16) return {"resident works in fp16"};
+    if (shape->layers != 2) return {"resident trains one hidden layer"};
+    if (settings->optimizer != SGD || settings->weight_decay != 0) return {"resident does plain SGD, without weight decay"};
+    if (shape->width[0] > RESIDENT_PIXELS || classes_of(shape) > 16) return {"resident takes up to 784 pixels and 16 classes"};
+    if (shape->width[1] > MAX_BLOCKS * UNITS) return {"resident takes up to 1024 hidden units"};
+    if (settings->batch > 32 * MAX_GROUPS) return {"resident takes batches of up to 128"};
+    Residency r = {NULL, true, settings->batch <= 16 ? 16 : round_up(settings->batch, 32), CLUSTER_BLOCKS, 0};
+    if (shape->width[1] <= CLUSTER_BLOCKS * UNITS && r.rows <= 32) r.at_once = count_clusters(r, options->profile);
+    if (r.at_once) return r;
+    r.cluster = false;
+    r.blocks = max_int(ceil_div(shape->width[1], UNITS), r.rows / HEAD_WARPS); // every image needs an owner
+    r.at_once = gpu_attribute(&gpu, cudaDevAttrCooperativeLaunch) ? gpu.multiprocessors / r.blocks : 0;
+    if (!r.at_once) r.obstacle = "resident needs an SM for every 16 hidden units and every 4 images, and this GPU has too few";
+    return r;
+}
+
+static size_t mail_pieces(int rows) { return (size_t)rows * (MAX_BLOCKS + 2) * 4; }
+
+static void train_resident(Trainer *t, const Feed *feed, float *losses, int first_step, int steps) {
+    const Shape *shape = &t->run->model.shape;
+    const Settings *settings = &t->run->options.settings;
+    float *params = t->state.params;
+    Resident p = {params + shape->weight[0], params + shape->bias[0], params + shape->weight[1], params + shape->bias[1],
+                  shape->width[0], shape->width[1], shape->width[2], (const uint4 *)feed->x.at, feed->labels, feed->rules, losses,
+                  first_step, steps, settings->batch, ceil_div(t->rows, 32), (float)settings->label_smoothing, t->mail, t->cycles};
+    ResidentLaunch l;
+    (t->run->options.profile ? describe_launch<true> : describe_launch<false>)(&l, t->residency, t->stream);
+    CUDA_CHECK(cudaLaunchKernelEx(&l.config, l.kernel, p));
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Two engines, one call
+
+// Trains `count` steps, all in one epoch, and waits for them. Returns the milliseconds that took.
+static float train(Trainer *t, int first_step, int count) {
+    nvtxRangePushA("train");
+    float ms = time_on_gpu(t->stopwatch, t->stream, [&] {
+        order_streams(t->stream, t->feeder, t->order);
+        if (t->resident && !t->residency.cluster) // every letter in L2 must look like the previous step's
+            CUDA_CHECK(cudaMemsetAsync(t->mail, (first_step + 1) % 2, mail_pieces(t->rows) * sizeof(uint4), t->stream));
+        for (int done = 0; done < count; done += t->feed_steps) {
+            Feed *feed = &t->feeds[done / t->feed_steps % 2];
+            int steps = min_int(t->feed_steps, count - done);
+            float *losses = t->losses + (size_t)done * t->run->options.settings.batch;
+            CUDA_CHECK(cudaStreamWaitEvent(t->feeder, feed->used));
+            fill_feed(t, feed, first_step + done, steps);
+            order_streams(t->feeder, t->stream, t->order);
+            if (t->resident) train_resident(t, feed, losses, first_step + done, steps);
+            else train_layers(t, feed, losses, steps);
+            CUDA_CHECK(cudaEventRecord(feed->used, t->stream));
+        }
+        CUDA_CHECK(cudaGetLastError());
+    });
+    nvtxRangePop();
+    return ms;
+}
+
+// Scores images that have labels, and prints predictions for images that have none. It works in fp32, so that a model
+// gives the same answers here as on the CPU.
+static Score evaluate(Trainer *t, const Images *images, const uint8_t *host_labels) {
+    nvtxRangePushA("evaluate");
+    const Shape *shape = &t->run->model.shape;
+    Network net = t->evaluation;
+    Score score = {0, images->count, 0};
+    int size = shape->width[0], classes = classes_of(shape), *labels = ALLOCATE(int, net.rows);
+    float *probs = ALLOCATE(float, (size_t)net.rows *classes), loss;
+    round_weights(t, &net);
+    for (int first = 0; first < images->count; first += net.rows) {
+        net.rows = min_int(net.rows, images->count - first);
+        for (int i = 0; i < net.rows; i++) labels[i] = host_labels ? host_labels[first + i] : -1;
+        CUDA_CHECK(cudaMemcpyAsync(t->indices, labels, net.rows * sizeof(int), cudaMemcpyHostToDevice, t->stream));
+        gather_kernel<<<ceil_div(net.rows, 16), BLOCK, 0, t->stream>>>(net.x[0].operand, images->pixels + (size_t)first * size, NULL,
+                                                                      net.rows, size, t->run->model.mean, false);
+        forward(t, &net);
+        run(kernels.version[SOFTMAX], Softmax{net.probs, net.x[shape->layers].values, net.rows, classes, t->stream});
+        measure_loss(t, &net, t->losses + 4, t->indices);
+        run(kernels.version[REDUCE], Reduce{t->losses, t->losses + 4, net.rows, 1, t->workspaces[0], t->stream});
+        CUDA_CHECK(cudaGetLastError());
+        copy_and_wait(&loss, t->losses, 1, t->stream);
+        copy_and_wait(probs, net.probs, (size_t)net.rows * classes, t->stream);
+        score.loss_sum += loss;
+        for (int i = 0; i < net.rows; i++) {
+            int predicted = cpu::argmax(probs + (size_t)i * classes, classes);
+            score.correct += predicted == labels[i];
+            if (!host_labels) print_prediction(first + i, predicted, probs[i * classes + predicted]);
+        }
+    }
+    free(labels);
+    free(probs);
+    nvtxRangePop();
+    return score;
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Setting up a run. Everything is allocated here, so that a step allocates nothing.
+
+// Rows of 16-bit operands start on 16 bytes, as the tensor cores' loads need.
+static Operand take_operand(Trainer *t, int rows, int cols, Precision precision) {
+    int ld = round_up(cols, 8);
+    return {take<char>(&t->arena, (size_t)rows * ld * operand_bytes(precision)), ld, precision};
+}
+
+static Matrix take_matrix(Trainer *t, float *values, int rows, int cols, Precision precision) {
+    if (!values) values = take<float>(&t->arena, (size_t)rows * cols);
+    return {values, precision >= FP16 ? take_operand(t, rows, cols, precision) : Operand{values, cols, precision}};
+}
+
+static Network take_network(Trainer *t, int rows, Precision precision, bool training) {
+    const Shape *shape = &t->run->model.shape;
+    Network net = {rows, precision};
+    if (!training) net.x[0].operand = take_operand(t, rows, shape->width[0], precision); // training reads a feed
+    for (int l = 0; l < shape->layers; l++) {
+        int K = shape->width[l], N = shape->width[l + 1];
+        net.w[l] = take_matrix(t, t->state.params + shape->weight[l], N, K, precision).operand;
+        net.x[l + 1] = take_matrix(t, NULL, rows, N, precision);
+        if (training || l + 1 == shape->layers) net.dx[l + 1] = take_matrix(t, NULL, rows, N, precision);
+    }
+    net.probs = take<float>(&t->arena, (size_t)rows * classes_of(shape));
+    return net;
+}
+
+// A feed is large enough that starting one costs little, and small enough that the first, which nothing hides, is quick.
+static void take_feeds(Trainer *t) {
+    const Run *r = t->run;
+    int size = r->model.shape.width[0], cols = t->resident ? RESIDENT_PIXELS : size, augment = r->options.settings.augment;
+    int most_steps = max_int(1, (augment ? 4096 : 16384) * 784 / max_int(cols, 784) / t->rows);
+    if (!t->resident) most_steps = min_int(most_steps, 64); // a longer graph takes longer to build than it saves
+    t->feed_steps = ceil_div(r->epoch_steps, ceil_div(r->epoch_steps, most_steps));
+    size_t count = (size_t)t->feed_steps * t->rows;
+    for (Feed &feed : t->feeds) {
+        feed.x = take_operand(t, (int)count, cols, kernels.precision);
+        feed.labels = take<int>(&t->arena, count);
+        feed.rules = take<Rule>(&t->arena, t->feed_steps);
+        feed.losses = take<float>(&t->arena, t->resident ? 0 : count);
+    }
+    t->indices = take<int>(&t->arena, max_int((int)count, t->evaluation.rows));
+    t->affine = take<float>(&t->arena, augment ? 6 * count : 0);
+    t->warped = take<float>(&t->arena, augment ? count * size : 0);
+    if (augment != ELASTIC) return;
+    float taps[cpu::ELASTIC_TAPS];
+    cpu::elastic_taps(taps);
+    t->noise = take<float>(&t->arena, 2 * count * size);
+    t->field = take<float>(&t->arena, 2 * count * size);
+    t->taps = take<float>(&t->arena, cpu::ELASTIC_TAPS);
+    copy_and_wait(t->taps, taps, cpu::ELASTIC_TAPS, t->stream);
+}
+
+// Copies the parameters and the moments to the device, or back.
+static void copy_state(Trainer *t, bool to_device) {
+    const Model *model = &t->run->model;
+    float *host[] = {model->params, model->moments[0], model->moments[1]};
+    float *device[] = {t->state.params, t->state.moment1, t->state.moment2};
+    for (int i = 0; i < 3 && host[i]; i++)
+        copy_and_wait(to_device ? device[i] : host[i], to_device ? host[i] : device[i], model->shape.size, t->stream);
+    if (to_device && !t->resident) round_weights(t, &t->training);
+}
+
+// Says which engine will run, and how or why. An engine that was asked for and does not fit is an error.
+static Residency choose_engine(Run *r) {
+    Residency plan = plan_residency(&r->model.shape, &r->options);
+    if (plan.obstacle && r->options.engine == RESIDENT) fail("%s; drop --engine resident", plan.obstacle);
+    snprintf(r->device, sizeof r->device, "%.255s", gpu.name);
+    r->engine = plan.obstacle ? "layers" : "resident";
+    r->precision = PRECISION_NAMES[kernels.precision];
+    if (plan.obstacle) append(r->note, sizeof r->note, "%s", plan.obstacle);
+    else append(r->note, sizeof r->note, "%d blocks that exchange logits %s", plan.blocks, plan.cluster ? "in a cluster" : "through L2");
+    for (int op = 0; op < OPS; op++)
+        if (kernels.swapped[op])
+            append(r->note, sizeof r->note, "; %s=%s%s", OP_NAMES[op], kernels.version[op]->name,
+                   kernels.version[op]->flags & FORWARD_ONLY ? " (forward only)" : "");
+    return plan;
+}
+
+static void start_run(Trainer *t, Run *r) {
+    const Shape *shape = &r->model.shape;
+    const Settings *settings = &r->options.settings;
+    t->run = r;
+    t->arena.used = 0;
+    t->residency = choose_engine(r);
+    t->resident = !t->residency.obstacle;
+    t->rows = t->resident ? t->residency.rows : round_up(settings->batch, 4); // so that each batch starts on 16 bytes
+    t->use_cublas = false;
+    for (int l = 0; l < shape->layers && !t->resident && !kernels.swapped[MATMUL]; l++)
+        t->use_cublas |= is_large(settings->batch, shape->width[l], shape->width[l + 1]);
+
+    t->state.params = take<float>(&t->arena, shape->size);
+    t->state.moment1 = take<float>(&t->arena, moment_count(settings) > 0 ? shape->size : 0);
+    t->state.moment2 = take<float>(&t->arena, moment_count(settings) > 1 ? shape->size : 0);
+    t->gradients = take<float>(&t->arena, t->resident ? 0 : shape->size);
+    for (void *&workspace : t->workspaces) workspace = take<char>(&t->arena, t->use_cublas || r->options.kernels.count ? WORKSPACE_BYTES : 0);
+    t->mail = take<uint4>(&t->arena, t->resident ? mail_pieces(t->rows) : 0);
+    t->cycles = take<long long>(&t->arena, COUNT_OF(PHASES));
+    Precision exact = kernels.version[MATMUL]->flags & TAKES_FP32 ? FP32 : kernels.precision;
+    t->evaluation = take_network(t, min_int(8192, (1 << 22) / widest(shape)), exact, false);
+    if (!t->resident) t->training = take_network(t, settings->batch, kernels.precision, true);
+    t->losses = take<float>(&t->arena, max_int(r->epoch_steps * settings->batch, t->evaluation.rows + 4));
+    take_feeds(t);
+
+    cpu::start_model(r);
+    if (r->total_steps) train(t, 0, 1); // a rehearsal loads the kernels and cuBLAS, which a graph's capture cannot
+    if (!t->resident) CUDA_CHECK(cudaMemsetAsync(t->gradients, 0, shape->size * sizeof(float), t->stream)); // its gaps
+    for (Feed &feed : t->feeds) {
+        if (feed.graph) CUDA_CHECK(cudaGraphExecDestroy(feed.graph));
+        bool replayed = !t->resident && !r->options.check && r->last_step - r->progress.step >= t->feed_steps;
+        feed.graph = replayed ? capture_graph(t->stream, [&] { enqueue_steps(t, &feed, t->feed_steps); }) : NULL;
+    }
+    copy_state(t, true);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Training
+
+static void train_and_evaluate(Trainer *t) {
+    Run *r = t->run;
+    const uint8_t *test_labels = r->inputs->data.test.labels;
+    int batch = r->options.settings.batch;
+    float *losses = ALLOCATE(float, (size_t)r->epoch_steps *batch);
+    bool scored = false;
+    begin_report(r);
+    start_clock_and_signals(r);
+    while (!is_finished(r)) {
+        int step = r->progress.step, count = min_int(r->epoch_steps - step % r->epoch_steps, r->last_step - step);
+        count = min_int(count, 64 * t->feed_steps); // come up now and then, for Ctrl-C and the progress bar
+        float ms = train(t, step, count);
+        copy_and_wait(losses, t->losses, (size_t)count * batch, t->stream);
+        advance(r, count, losses, ms);
+        scored = epoch_line_is_due(r);
+        if (scored) {
+            r->score = evaluate(t, &test_images, test_labels);
+            report_epoch(r);
+        }
+        if (checkpoint_is_due(r)) {
+            copy_state(t, false);
+            write_checkpoint(r);
+        }
+        draw_progress_bar(r);
+    }
+    if (!scored && !stop_signal) r->score = evaluate(t, &test_images, test_labels);
+    copy_state(t, false);
+    write_results(r);
+    if (!r->diverged) evaluate(t, &unlabelled_images, NULL);
+    free(losses);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// --check: the loss and every gradient, against train_mlp_cpu.c
+
+// Rounding errors of 2^-24, 2^-11 (both tf32 and fp16) and 2^-8 in the operands, with room for several layers.
+static const double TOLERANCES[PRECISIONS] = {1e-4, 3e-3, 3e-3, 2.4e-2};
+
+// A sum within rounding of 0 can fall on either side of the ReLU's kink, and then the gradients differ by far more than
+// rounding. So move each unit's bias until none of the batch's sums is that close.
+static void keep_clear_of_kinks(Model *model, cpu::Batch *batch, double tolerance) {
+    const Shape *shape = &model->shape;
+    for (int l = 0; l + 1 < shape->layers; l++) {
+        int B = batch->count, N = shape->width[l + 1];
+        float *z = batch->x[l + 1], *bias = model->params + shape->bias[l];
+        double squares = 0;
+        cpu::matmul_forward(z, batch->x[l], model->params + shape->weight[l], B, shape->width[l], N);
+        for (int i = 0; i < B * N; i++) squares += z[i] * z[i];
+        float margin = (float)(2 * tolerance * fmax(1e-3, sqrt(squares / B / N)));
+        for (int n = 0; n < N; n++) {
+            float nudge = n % 2 ? -margin : margin;
+            bias[n] += nudge;
+            for (int i = 0; i < B; i++)
+                if (fabsf(z[i * N + n] + bias[n]) < margin) bias[n] += nudge, i = -1; // and look at them all again
+        }
+        cpu::add_bias(z, bias, B, N);
+        cpu::relu_forward(z, z, B * N);
+    }
+}
+
+// The engines store no gradients. But plain SGD at a rate of one per image moves each parameter by exactly its gradient.
+static void check_step(Trainer *t, Checks *checks, int step) {
+    Run *r = t->run;
+    Model *model = &r->model;
+    Settings asked = r->options.settings, *settings = &r->options.settings;
+    double tolerance = TOLERANCES[kernels.precision], loss = 0, expected_loss = 0;
+    cpu::Batch batch = cpu::allocate_batch(&model->shape, settings->batch);
+    cpu::load_training_batch(&batch, r, step);
+    keep_clear_of_kinks(model, &batch, tolerance);
+    cpu::forward(&batch, model, (float)settings->label_smoothing);
+    cpu::backward(&batch, model);
+    for (int i = 0; i < batch.count; i++) expected_loss += batch.losses[i];
+
+    Model before = copy_parameters(model);
+    settings->optimizer = SGD, settings->schedule = CONSTANT, settings->lr = settings->batch;
+    settings->weight_decay = settings->warmup = 0;
+    copy_state(t, true);
+    train(t, step, 1);
+    copy_state(t, false);
+    *settings = asked;
+    copy_and_wait(batch.losses, t->losses, batch.count, t->stream);
+    for (int i = 0; i < batch.count; i++) loss += batch.losses[i];
+
+    say(&r->options, "\na batch of %d, against the CPU:\n", batch.count);
+    report_check(checks, "loss", fabs(loss / expected_loss - 1), tolerance);
+    for (int index = 0; index < tensor_count(&model->shape); index++) {
+        Tensor tensor = tensor_at(&model->shape, index);
+        double missed = 0, expected = 0;
+        for (int i = tensor.offset; i < tensor.offset + tensor.rows * tensor.cols; i++) {
+            missed += pow((double)before.params[i] - model->params[i] - batch.gradients[i], 2);
+            expected += pow(batch.gradients[i], 2);
+        }
+        report_check(checks, tensor.name, sqrt(missed / expected), tolerance); // all zeros prove nothing: 0 / 0 fails
+    }
+    memcpy(model->params, before.params, model->shape.size * sizeof(float));
+    free_model(&before);
+    cpu::free_batch(&batch);
+}
+
+static void check(Trainer *t) {
+    Run *r = t->run;
+    Checks checks = {&r->options, 0, 0, 0};
+    print_banner(r);
+    check_step(t, &checks, 0);
+    if (r->epoch_steps > 1 && train_images.count % r->options.settings.batch) check_step(t, &checks, r->epoch_steps - 1);
+    report_checks(&checks, r);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// --profile: where a step's time goes
+
+static void profile(Trainer *t) {
+    Run *r = t->run;
+    print_banner(r);
+    train(t, 0, r->epoch_steps); // lets the clocks settle
+    CUDA_CHECK(cudaMemsetAsync(t->cycles, 0, COUNT_OF(PHASES) * sizeof(long long), t->stream));
+    double step_us = 1e3 * train(t, 0, r->epoch_steps) / r->epoch_steps;
+    if (t->resident) {
+        long long cycles[COUNT_OF(PHASES)], total = 0;
+        copy_and_wait(cycles, t->cycles, COUNT_OF(PHASES), t->stream);
+        for (long long count : cycles) total += count;
+        printf("\n%-36s %8s %7s\n", "phase, as one head warp sees it", "cycles", "share");
+        for (int phase = 0; phase < COUNT_OF(PHASES); phase++)
+            printf("%-36s %8lld %5.0f %%\n", PHASES[phase], cycles[phase] / r->epoch_steps, 100.0 * cycles[phase] / total);
+    } else {
+        printf("\n%-36s %8s\n", "op, repeated alone in a graph", "us");
+        for (t->only_op = 0; t->only_op == 0 || t->only_op < t->op_number; t->only_op++) {
+            cudaGraphExec_t graph = capture_graph(t->stream, [&] {
+                for (int i = 0; i < 100; i++) enqueue_steps(t, &t->feeds[0], 1);
+            });
+            float ms = time_on_gpu(t->stopwatch, t->stream, [&] { CUDA_CHECK(cudaGraphLaunch(graph, t->stream)); });
+            printf("%-36s %8.2f\n", t->op_name, 1e3 * ms / 100);
+            CUDA_CHECK(cudaGraphExecDestroy(graph));
+        }
+    }
+    printf("\na whole step, over one epoch: %.2f us\n", step_us);
+}
+
+static void print_device_info(Options options) {
+    describe_gpu(&gpu);
+    printf("\nengines\nlayers: any network\n");
+    const int workloads[][2] = {{256, 32}, {256, 128}, {1024, 128}};
+    for (const int *workload : workloads) {
+        Widths hidden = {1, {workload[0]}};
+        Shape shape = make_shape(784, &hidden, 10);
+        options.settings.batch = workload[1];
+        Residency r = plan_residency(&shape, &options);
+        printf("resident, 784-%d-10 at batch %d: ", workload[0], workload[1]);
+        if (r.obstacle) printf("no: %s\n", r.obstacle);
+        else printf("%d blocks %s, %d runs at once\n", r.blocks, r.cluster ? "in a cluster" : "through L2", r.at_once);
+    }
+    printf("\nkernel versions\n");
+    list_kernels(gpu.arch);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+
+static Inputs inputs;
+static Sweep sweep;
+static int next_run;
+
+// Takes runs until there are none left. A sweep has several of these threads, each with streams and memory of its own.
+static void *work(void *) {
+    CUDA_CHECK(cudaSetDevice(gpu.index));
+    Trainer *t = ALLOCATE(Trainer, 1);
+    t->stream = create_stream(true), t->side = create_stream(false), t->feeder = create_stream(false);
+    t->order = create_event(false);
+    t->stopwatch = {create_event(true), create_event(true)};
+    for (Feed &feed : t->feeds) feed.used = create_event(false);
+    t->only_op = UNSET;
+    for (int i; (i = __atomic_fetch_add(&next_run, sweep.ranks, __ATOMIC_RELAXED)) < sweep.runs;) {
+        Run r = plan_sweep_run(&sweep, &inputs, i);
+        start_run(t, &r);
+        if (r.options.check) {
+            check(t);
+        } else if (r.options.profile) {
+            profile(t);
+        } else {
+            train_and_evaluate(t);
+            report_run(&sweep, i, &r);
+        }
+        free_model(&r.model);
+    }
+    free(t); // what it holds on the GPU goes with the process
+    return NULL;
+}
+
+static Images upload(Images images) {
+    if (images.labels) images.labels = gpu_clone(images.labels, images.count);
+    if (images.pixels) images.pixels = gpu_clone(images.pixels, (size_t)images.count * image_size(&images));
+    return images;
+}
+
+int main(int argc, char **argv) {
+    double started_ms = clock_ms();
+    Options options = parse_options(argc, argv, true);
+    if (options.list_kernels) return list_kernels(0), 0;
+    kernels = choose_kernels(&options);
+    sweep = plan_sweep(&options);
+    if (sweep.axis_count) setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0); // or the streams of different runs share queues
+
+    pthread_t threads[16];
+    gpu.index = sweep.local_rank;
+    if (pthread_create(&threads[0], NULL, create_context, &gpu)) fail("cannot start a thread; raise `ulimit -u`");
+    if (!options.device_info) open_inputs(&inputs, &options, started_ms);
+    for (int i = 0; i < sweep.runs && !options.device_info; i++) plan_sweep_run(&sweep, &inputs, i);
+    pthread_join(threads[0], NULL);
+    open_gpu(&gpu, (const void *)shuffle_kernel);
+    if (options.device_info) return print_device_info(options), 0;
+    check_kernels_run(&kernels, gpu.arch);
+
+    int jobs = min_int(ceil_div(sweep.runs, sweep.ranks), options.jobs == UNSET ? 8 : options.jobs);
+    for (int i = 0; i < sweep.runs; i++) {
+        Run r = plan_sweep_run(&sweep, &inputs, i);
+        Residency plan = choose_engine(&r);
+        jobs = min_int(jobs, plan.obstacle ? 1 : plan.at_once); // `layers` fills the GPU by itself
+    }
+    train_images = upload(inputs.data.train);
+    test_images = upload(inputs.data.test);
+    unlabelled_images = upload(inputs.unlabelled);
+
+    next_run = sweep.rank;
+    int helpers = 0;
+    while (helpers + 1 < jobs && !pthread_create(&threads[helpers], NULL, work, NULL)) helpers++;
+    work(NULL);
+    for (int i = 0; i < helpers; i++) pthread_join(threads[i], NULL);
+    finish_sweep(&sweep, &inputs);
+    return 0;
+}
+
+#endif
