@@ -1,0 +1,86 @@
+// What the tiled versions share: one view of both operands in all three layouts, and the grid of tiles.
+//
+// A block computes a BM x BN *tile* of c. It walks along k in *slabs*: BK values of k, for BM rows of the left factor
+// and BN rows of the right one.
+#ifndef DEV_MATMUL_FACTOR_CUH
+#define DEV_MATMUL_FACTOR_CUH
+
+#include "mlpc/ops.cuh"
+
+struct Spot {
+    int row, k;
+};
+
+// An operand seen as (rows,K), where a row is an m of a or an n of b. Then c[m][n] is the dot product of two rows, and
+// the layouts differ only in whether an operand is *K-major*: whether k is the index that runs along memory.
+template <class T>
+struct Factor {
+    const T *data;
+    int rows, K, ld;
+    bool k_major;
+
+    __device__ size_t offset(int row, int k) const { return (size_t)(k_major ? row : k) * ld + (k_major ? k : row); }
+    __device__ const T *at(int row, int k) const { return data + offset(row, k); }
+    __device__ bool has(int row, int k) const { return row < rows && k < K; }
+
+    // Beyond the edges a factor is 0, which adds nothing to a sum: that is how every size comes to fit the tiles.
+    __device__ T get(int row, int k) const { return has(row, k) ? *at(row, k) : T(); }
+
+    // How many elements there are from (row,k) to the end of its stored row.
+    __device__ int run(int row, int k) const { return !has(row, k) ? 0 : k_major ? K - k : rows - row; }
+
+    // A 16-byte load needs a 16-byte address, and rows of 10 or 47 floats do not start on one.
+    __device__ bool aligned() const { return ld % (16 / sizeof(T)) == 0; }
+
+    // Cuts a slab into pieces of `width` elements and finds the i-th in memory order. When thread i takes piece i, a
+    // warp's loads are coalesced in every layout.
+    __device__ Spot piece(int slab_rows, int slab_k, int width, unsigned i) const {
+        i *= width;
+        return k_major ? Spot{int(i / slab_k), int(i % slab_k)} : Spot{int(i % slab_rows), int(i / slab_rows)};
+    }
+};
+
+template <class T = float>
+__device__ Factor<T> left_factor(const Matmul &p) {
+    return {(const T *)p.a, p.M, p.K, p.lda, p.layout != WEIGHT_GRADIENT};
+}
+
+template <class T = float>
+__device__ Factor<T> right_factor(const Matmul &p) {
+    return {(const T *)p.b, p.N, p.K, p.ldb, p.layout == FORWARD};
+}
+
+// Most kernels serve all three layouts. Where the layout reaches the inner loop, a kernel<L, ...> is compiled for each,
+// and begins with `p.layout = L` so that the compiler can settle every k_major. This picks the instance.
+#define FOR_LAYOUT(layout, kernel, ...)                                                                                \
+    ((layout) == FORWARD          ? kernel<FORWARD, ##__VA_ARGS__>                                                     \
+     : (layout) == INPUT_GRADIENT ? kernel<INPUT_GRADIENT, ##__VA_ARGS__>                                              \
+                                  : kernel<WEIGHT_GRADIENT, ##__VA_ARGS__>)
+
+// Tiles are numbered row by row along the grid's x, the only axis that goes past 65,535.
+HOST_DEVICE inline int tile_count(const Matmul &p, int BM, int BN) { return ceil_div(p.M, BM) * ceil_div(p.N, BN); }
+
+struct Corner {
+    int m, n;
+};
+
+__device__ inline Corner tile_corner(const Matmul &p, int BM, int BN) {
+    unsigned across = ceil_div(p.N, BN);
+    return {(int)(blockIdx.x / across) * BM, (int)(blockIdx.x % across) * BN};
+}
+
+__device__ inline void store_output(const Matmul &p, int m, int n, float value) {
+    if (m < p.M && n < p.N) p.c[(size_t)m * p.ldc + n] = value;
+}
+
+// The block copies a slab to shared memory, a float at a time. It is slab[k][row] there, whatever the layout.
+template <int THREADS, int BK, int ROWS>
+__device__ void load_slab(float (&slab)[BK][ROWS], Factor<float> factor, int row0, int k0) {
+#pragma unroll
+    for (int i = 0; i < ROWS * BK; i += THREADS) {
+        Spot s = factor.piece(ROWS, BK, 1, i + threadIdx.x);
+        slab[s.k][s.row] = factor.get(row0 + s.row, k0 + s.k);
+    }
+}
+
+#endif
