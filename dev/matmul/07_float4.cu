@@ -8,20 +8,11 @@
 constexpr int BM = 128, BN = 128, BK = 16, THREADS = 16 * 16;
 
 __global__ void __launch_bounds__(THREADS, 2) float4_kernel(Matmul p) {
-    __shared__ FloatSlab<BM, BK> a_slab;
-    __shared__ FloatSlab<BN, BK> b_slab;
     Corner tile = tile_corner(p, BM, BN);
     int m = threadIdx.x / 16 * 4, n = threadIdx.x % 16 * 4;
 
     ThreadTile<8, 8, BM / 2, BN / 2> outputs;
-    for (int k0 = 0; k0 < p.K; k0 += BK) {
-        a_slab.load<THREADS>(left_factor(p), tile.m, k0);
-        b_slab.load<THREADS>(right_factor(p), tile.n, k0);
-        __syncthreads(); // written before read
-#pragma unroll 8
-        for (int k = 0; k < BK; k++) outputs.add(&a_slab.values[k][m], &b_slab.values[k][n]);
-        __syncthreads(); // read before overwritten
-    }
+    add_slabs<BM, BN, BK, THREADS>(outputs, p, tile, m, n, 0, p.K);
     outputs.store(p, tile.m + m, tile.n + n);
 }
 

@@ -9,21 +9,12 @@ constexpr int BM = 128, BN = 128, BK = 32, WM = 64, WN = 64, THREADS = BM / WM *
 constexpr int LANES_M = 4, LANES_N = 8; // a warp's lanes cover 16 x 32 outputs, and repeat that to fill its square
 
 __global__ void __launch_bounds__(THREADS, 2) warp_tiles_kernel(Matmul p) {
-    __shared__ FloatSlab<BM, BK> a_slab;
-    __shared__ FloatSlab<BN, BK> b_slab;
     Corner tile = tile_corner(p, BM, BN);
     int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     int m = warp / (BN / WN) * WM + lane / LANES_N * 4, n = warp % (BN / WN) * WN + lane % LANES_N * 4;
 
     ThreadTile<WM / LANES_M, WN / LANES_N, LANES_M * 4, LANES_N * 4> outputs;
-    for (int k0 = 0; k0 < p.K; k0 += BK) {
-        a_slab.load<THREADS>(left_factor(p), tile.m, k0);
-        b_slab.load<THREADS>(right_factor(p), tile.n, k0);
-        __syncthreads(); // written before read
-#pragma unroll 8
-        for (int k = 0; k < BK; k++) outputs.add(&a_slab.values[k][m], &b_slab.values[k][n]);
-        __syncthreads(); // read before overwritten
-    }
+    add_slabs<BM, BN, BK, THREADS>(outputs, p, tile, m, n, 0, p.K);
     outputs.store(p, tile.m + m, tile.n + n);
 }
 

@@ -10,21 +10,12 @@ static_assert(sizeof(float) * BLOCKS * BM * BN <= WORKSPACE_BYTES, "every block'
 
 // Block (tile, part) sums over `depth` values of k, into the part-th (M,ldc) matrix at p.c.
 __global__ void __launch_bounds__(THREADS) split_k_kernel(Matmul p, int depth) {
-    __shared__ FloatSlab<BM, BK> a_slab;
-    __shared__ FloatSlab<BN, BK> b_slab;
     Corner tile = tile_corner(p, BM, BN);
     int m = threadIdx.x / (BN / 4) * 4, n = threadIdx.x % (BN / 4) * 4;
     int begin = blockIdx.y * depth, end = min_int(begin + depth, p.K);
 
     ThreadTile<4, 4, BM, BN> outputs;
-    for (int k0 = begin; k0 < end; k0 += BK) {
-        a_slab.load<THREADS>(left_factor(p), tile.m, k0);
-        b_slab.load<THREADS>(right_factor(p), tile.n, k0);
-        __syncthreads(); // written before read
-#pragma unroll 8
-        for (int k = 0; k < BK; k++) outputs.add(&a_slab.values[k][m], &b_slab.values[k][n]);
-        __syncthreads(); // read before overwritten
-    }
+    add_slabs<BM, BN, BK, THREADS>(outputs, p, tile, m, n, begin, end);
     p.c += (size_t)blockIdx.y * p.M * p.ldc;
     outputs.store(p, tile.m + m, tile.n + n);
 }

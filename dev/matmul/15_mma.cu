@@ -1,15 +1,14 @@
 // `wmma` starves its tensor cores while it loads, and hides which lane holds which value. The PTX underneath, ldmatrix
 // and mma.sync (see mma.cuh), has a documented layout, so outputs go from registers straight to c. The slabs arrive
-// through a ring of cp.async stages (see tensor_slab.cuh). At this speed the L2 cache can barely deliver them, so the
-// tile is twice as wide, which needs a quarter fewer bytes for each output.
+// through a ring of cp.async stages (see tensor_slab.cuh).
 // Needs a GPU: tensor cores and PTX.
 #include "mma.cuh"
 
-constexpr int BM = 128, BN = 256, BK = 32, WM = 64, WN = 64, THREADS = BM / WM * (BN / WN) * 32;
-constexpr int STAGES = 3, SHARED_BYTES = STAGES * stage_bytes(BM, BN, BK);
+constexpr int BM = 128, BN = 128, BK = 32, WM = 64, WN = 64, THREADS = BM / WM * (BN / WN) * 32;
+constexpr int STAGES = 4, SHARED_BYTES = STAGES * stage_bytes(BM, BN, BK);
 
 template <Layout L>
-__global__ void __launch_bounds__(THREADS) mma_kernel(Matmul p) {
+__global__ void __launch_bounds__(THREADS, 2) mma_kernel(Matmul p) {
     using Stage = TensorStage<L, uint16_t, BM, BN, BK>;
     extern __shared__ uint4 ring[];
     p.layout = L;

@@ -90,4 +90,20 @@ struct ThreadTile {
     }
 };
 
+// The loop of `registers_2d`, in quads: adds k = begin..end to the outputs of the thread at (m,n) of a tile.
+// `end` is K, or a whole number of slabs after `begin`.
+template <int BM, int BN, int BK, int THREADS, class Outputs>
+__device__ void add_slabs(Outputs &outputs, const Matmul &p, Corner tile, int m, int n, int begin, int end) {
+    __shared__ FloatSlab<BM, BK> a_slab;
+    __shared__ FloatSlab<BN, BK> b_slab;
+    for (int k0 = begin; k0 < end; k0 += BK) {
+        a_slab.template load<THREADS>(left_factor(p), tile.m, k0);
+        b_slab.template load<THREADS>(right_factor(p), tile.n, k0);
+        __syncthreads(); // written before read
+#pragma unroll 8
+        for (int k = 0; k < BK; k++) outputs.add(&a_slab.values[k][m], &b_slab.values[k][n]);
+        __syncthreads(); // read before overwritten
+    }
+}
+
 #endif
