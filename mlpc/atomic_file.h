@@ -1,10 +1,10 @@
-// Replaces a file all at once: it is written under another name, then renamed. A kill or a full disk leaves the old
-// one.
+// Replaces a file all at once, by writing under another name and renaming. A kill or a full disk leaves the old one.
 #ifndef MLPC_ATOMIC_FILE_H
 #define MLPC_ATOMIC_FILE_H
 
 #include "base.h"
 
+#include <libgen.h>
 #include <sys/stat.h>
 
 typedef struct {
@@ -12,14 +12,26 @@ typedef struct {
     char path[PATH_MAX], temporary[PATH_MAX + 32];
 } AtomicFile;
 
+// An absolute path without links, also for a file that does not exist yet.
+static inline void resolve_path(char resolved[PATH_MAX], const char *path) {
+    char copy[PATH_MAX];
+    if (realpath(path, resolved)) return;
+    snprintf(copy, sizeof copy, "%s", path);
+    const char *slash = strrchr(path, '/');
+    if (realpath(dirname(copy), resolved) && !(slash && !slash[1]))
+        append(resolved, PATH_MAX, "/%s", slash ? slash + 1 : path);
+    else snprintf(resolved, PATH_MAX, "%s", path);
+}
+
 static inline void atomic_open(AtomicFile *out, const char *path) {
     struct stat status;
-    if (!realpath(path, out->path)) snprintf(out->path, sizeof out->path, "%s", path); // a link stays a link
+    resolve_path(out->path, path); // a link stays a link
     bool exists = !stat(out->path, &status);
     if (exists && !S_ISREG(status.st_mode)) fail("cannot write %s: it is a folder or a device; name a file", path);
     snprintf(out->temporary, sizeof out->temporary, "%s.%d.partial", out->path, (int)getpid());
     out->file = exists && access(out->path, W_OK) ? NULL : fopen(out->temporary, "wb");
     if (!out->file) fail("cannot write %s: %s; name a file in a folder that you can write to", path, strerror(errno));
+    if (exists) fchmod(fileno(out->file), status.st_mode & 0777); // a private file stays private
 }
 
 static inline void atomic_commit(AtomicFile *out) {
@@ -43,8 +55,11 @@ static inline void check_writable(const char *path) {
 static inline bool same_file(const char *a, const char *b) {
     struct stat first, second;
     if (!a || !b) return false;
-    if (stat(a, &first) || stat(b, &second)) return !strcmp(a, b);
-    return first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    if (!stat(a, &first) && !stat(b, &second)) return first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    char paths[2][PATH_MAX];
+    resolve_path(paths[0], a);
+    resolve_path(paths[1], b);
+    return !strcmp(paths[0], paths[1]);
 }
 
 #endif

@@ -57,8 +57,8 @@ static inline Images read_set(const char *folder, const char *set, bool optional
     if (optional && !has_images && !has_labels) return images;
     if (!has_images || !has_labels)
         fail("cannot find %s (also tried .idx for -idx, .gz, a folder of that name, raw/ and MNIST/raw/); run "
-             "`python3 prepro_mnist.py` to get MNIST, or name another folder with --data",
-             has_images ? labels_path : images_path);
+             "`%s` to get MNIST, or name another folder with --data",
+             has_images ? labels_path : images_path, prepro_command());
     Idx labels = read_idx(labels_path, 1);
     images = read_images(images_path);
     if (labels.count != images.count)

@@ -5,6 +5,7 @@
 
 #include "base.h"
 
+#include <libgen.h>
 #include <sys/stat.h>
 
 #ifdef HAVE_ZLIB // zlib reads plain and compressed files alike
@@ -31,7 +32,18 @@ typedef FILE *IdxStream;
 
 enum { MAX_IMAGES = 50000000, MAX_PIXELS = 65536, DEFLATE_BEST_RATIO = 1032 };
 
-#define IDX_REMEDY "get the file again, or run `python3 prepro_mnist.py`"
+// The command that gets and converts data. Outside the checkout the script is beside this program, where `make install`
+// links it; without /proc to say where that is, it should be on the PATH too.
+static inline const char *prepro_command(void) {
+    static char command[PATH_MAX + 32];
+    char program[PATH_MAX];
+    if (!access("prepro_mnist.py", R_OK)) return "python3 prepro_mnist.py";
+    if (!realpath("/proc/self/exe", program)) return "prepro_mnist.py";
+    snprintf(command, sizeof command, "python3 '%s/prepro_mnist.py'", dirname(program));
+    return command;
+}
+
+#define IDX_REMEDY "get the file again"
 
 typedef struct {
     uint8_t *bytes; // (count,height,width); height and width are 1 for labels
@@ -46,24 +58,26 @@ static inline void idx_check_magic(const char *path, const uint8_t *magic, int d
         fail("%s has %d dimension(s), and IDX %s have %d; are the images and the labels swapped?", path, magic[3],
              wanted, dimensions);
     if (magic[0] == 0 && magic[1] == 0 && magic[2] > 8 && magic[2] < 15)
-        fail("%s is IDX of a type other than bytes; convert it with `python3 prepro_mnist.py --from`", path);
+        fail("%s is IDX of a type other than bytes; convert it with `%s --from`", path, prepro_command());
     if (magic[1] == 8 && magic[2] == 0 && magic[3] == 0) fail("%s has a byte-swapped header; " IDX_REMEDY, path);
     if (!memcmp(magic, "vers", 4)) fail("%s is a Git LFS pointer, not the data; run `git lfs pull`", path);
     if (!memcmp(magic, "0000", 4)) fail("%s is a hex dump, not the binary file; " IDX_REMEDY, path);
     if (magic[0] == '<') fail("%s is a web page, left by a failed download; " IDX_REMEDY, path);
-    fail("%s is not an IDX file of %s; convert it with `python3 prepro_mnist.py --from`", path, wanted);
+    fail("%s is not an IDX file of %s; convert it with `%s --from`", path, wanted, prepro_command());
 }
 
 // `dimensions` is 3 for images and 1 for labels.
 static inline Idx read_idx(const char *path, int dimensions) {
     struct stat status;
-    IdxStream stream = idx_open(path);
-    if (!stream || stat(path, &status)) fail("cannot read %s: %s; check the path", path, strerror(errno));
-    if (!S_ISREG(status.st_mode)) fail("%s is not a regular file; name an IDX file", path);
+    bool exists = !stat(path, &status);
+    if (exists && !S_ISREG(status.st_mode)) fail("%s is not a regular file; name an IDX file", path);
+    IdxStream stream = exists ? idx_open(path) : NULL;
+    if (!stream) fail("cannot read %s: %s; check the path", path, strerror(errno));
 
     uint8_t header[16];
     size_t header_bytes = 4 + 4 * (size_t)dimensions, got = idx_read(stream, header, header_bytes);
     if (got >= 4) idx_check_magic(path, header, dimensions);
+    if (got < header_bytes && idx_is_damaged(stream)) fail("%s is damaged; " IDX_REMEDY, path);
     if (got < header_bytes) fail("%s is empty or ends inside its header; " IDX_REMEDY, path);
 
     uint32_t size[3] = {1, 1, 1};
@@ -88,11 +102,11 @@ static inline Idx read_idx(const char *path, int dimensions) {
         idx.bytes = ALLOCATE(uint8_t, bytes + 1);
         held = idx_read(stream, idx.bytes, bytes + 1); // asking for one more finds the end, and checks gzip's CRC
     }
+    if (idx_is_damaged(stream) && held >= bytes) fail("%s is damaged; " IDX_REMEDY, path);
     if (held < bytes)
-        fail("%s is truncated: it holds %llu of %u %s; " IDX_REMEDY, path, (unsigned long long)(held / item_bytes),
-             size[0], items);
+        fail("%s is truncated%s: it holds %llu of %u %s; " IDX_REMEDY, path,
+             idx_is_damaged(stream) ? " or damaged" : "", (unsigned long long)(held / item_bytes), size[0], items);
     if (held > bytes) fail("%s is longer than the %u %s that its header claims; " IDX_REMEDY, path, size[0], items);
-    if (idx_is_damaged(stream)) fail("%s is damaged; " IDX_REMEDY, path);
     idx_close(stream);
     return idx;
 }

@@ -141,8 +141,10 @@ static inline void safetensors_open(Safetensors *s, const char *path) {
     struct stat status;
     memset(s, 0, sizeof *s);
     s->path = path;
-    s->file = fopen(path, "rb");
-    if (!s->file || stat(path, &status)) fail("cannot read %s: %s; check the path", path, strerror(errno));
+    bool exists = !stat(path, &status);
+    if (exists && !S_ISREG(status.st_mode)) fail("%s is not a regular file; name a .safetensors file", path);
+    s->file = exists ? fopen(path, "rb") : NULL;
+    if (!s->file) fail("cannot read %s: %s; check the path", path, strerror(errno));
     uint64_t length = 0, file_bytes = (uint64_t)status.st_size;
     bool has_length = fread(&length, sizeof length, 1, s->file) == 1;
     if (!memcmp(&length, "PK", 2) && length > MAX_HEADER_BYTES)
