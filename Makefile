@@ -1,40 +1,67 @@
-# `make help` lists the targets and the variables.
+# `make help` lists the targets and the variables. tools/make/toolchain.mk works out the flags.
 
-PYTHON ?= python3
-NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
-BUILD ?= build
+BUILD ?= build## the folder for objects and test programs
+ARGS ?=## flags for the trainer, in `make run`, `make profile` and `make sanitize`
+FETCH ?= 1## 0 never downloads MNIST
 
-WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
-CPU_FLAGS := -std=c11 -O3 -ffp-contract=fast -fno-math-errno -fno-trapping-math -march=native -fopenmp -DHAVE_ZLIB $(WARNINGS) $(CFLAGS)
-CPU_LIBS := -lm -lz
+# Use every core, except for several goals: `make clean all` must keep its order.
+ifeq ($(MAKELEVEL)$(word 2,$(MAKECMDGOALS)),0)
+MAKEFLAGS += -j$(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+endif
+.DELETE_ON_ERROR:
+.SUFFIXES:
+.DEFAULT_GOAL := all
+.PHONY: all run data data-if-missing check-system help clean
 
-ARCH ?= 90
-SM := $(if $(filter 90,$(ARCH)),90a,$(ARCH))
-GENCODE := -gencode=arch=compute_$(SM),code=sm_$(SM)
-HAVE_GPU := $(shell nvidia-smi -L 2>/dev/null | grep -m1 -c GPU | grep 1)
-GPU_FLAGS := -std=c++17 -O3 -I. $(GENCODE) -DHAVE_ZLIB $(addprefix -Xcompiler=,$(WARNINGS)) \
-    $(if $(WERROR),-Werror=all-warnings) $(NVCCFLAGS)
-GPU_LIBS := -lz -ldl -Xlinker=-rpath=$(dir $(realpath $(NVCC)))../lib64
+include tools/make/toolchain.mk
+
 TRAINER := $(if $(and $(NVCC),$(HAVE_GPU)),train_mlp,train_mlp_cpu)
+PROGRAMS := $(if $(NVCC),train_mlp) train_mlp_cpu
 HEADERS := $(wildcard mlpc/*)
 
-.DEFAULT_GOAL := all
-.PHONY: all data
-all: $(TRAINER)
+all: $(TRAINER) data-if-missing ## build the trainer that this machine can run, and get MNIST
+
+run: all ## the same, then train
+	./$(TRAINER) $(ARGS)
+
+train_mlp: data-if-missing ## build the CUDA trainer, and get MNIST
+train_mlp_cpu: ## build the CPU trainer
+train_mlp train_mlp_cpu: %: $(BUILD)/% FORCE
+	@cmp -s $< $@ || { rm -f $@ && cp $< $@; }
+
+data: ## get MNIST, or verify the copy in data/mnist
+	$(PYTHON) prepro_mnist.py
+
+# A failed download must not fail the build: the data may come by hand, or be the user's own.
+HAVE_DATA = $(word 4,$(wildcard $(addsuffix /*ubyte*,data/mnist data/mnist/raw data/mnist/MNIST/raw)))
+data-if-missing:
+	@$(if $(or $(filter 0,$(FETCH)),$(HAVE_DATA),$(filter --data --data=%,$(ARGS))),:,$(PYTHON) prepro_mnist.py || \
+	    echo 'warning: no MNIST yet; run `make data` (it needs Python 3.9), or put its four files in data/mnist' >&2)
 
 # dev/dev.mk sets LADDERS: the objects that add its kernel versions to the trainer.
 -include dev/dev.mk
-include $(wildcard tools/*.mk)
 
-train_mlp_cpu: train_mlp_cpu.c $(filter %.h,$(HEADERS))
+$(BUILD)/train_mlp_cpu: train_mlp_cpu.c $(filter %.h,$(HEADERS)) $(BUILD)/cpu.flags
 	$(CC) $(CPU_FLAGS) $< -o $@ $(CPU_LIBS)
 
 $(BUILD)/train_mlp.o: train_mlp.cu train_mlp_cpu.c $(HEADERS)
-	@mkdir -p $(@D)
 	$(NVCC) $(GPU_FLAGS) -c $< -o $@
 
-train_mlp: $(BUILD)/train_mlp.o $(LADDERS)
+$(BUILD)/train_mlp.o $(LADDERS): $(BUILD)/gpu.flags
+
+$(BUILD)/train_mlp: $(BUILD)/train_mlp.o $(LADDERS)
 	$(NVCC) $(GPU_FLAGS) $^ -o $@ $(GPU_LIBS)
 
-data:
-	$(PYTHON) prepro_mnist.py
+include $(wildcard tools/*.mk) tools/make/develop.mk tools/make/install.mk
+
+check-system: ## say what is installed, what is missing, and the fix
+	@CC='$(CC)' NVCC='$(NVCC) $(HOST_FLAG) $(NVCCFLAGS)' PYTHON='$(PYTHON)' OPENMP='$(OPENMP)' ZLIB='$(ZLIB)' \
+	    GPUS='$(GPUS)' ARCH='$(ARCH)' HAVE_DATA='$(HAVE_DATA)' TRAINER=$(TRAINER) sh tools/check_system.sh
+
+clean: ## remove what was built; data and models stay
+	rm -rf $(BUILD) train_mlp train_mlp_cpu
+
+help: ## print this
+	@awk -F '## ' 'NF == 2 && /^[a-z][a-z0-9_ -]*:/ { sub(/:.*/, "", $$1); printf "  make %-15s %s\n", $$1, $$2 } \
+	    NF == 2 && /^[A-Z_]+ *[?:]?=/ { sub(/ *[?:]?=.*/, "=", $$1); text = text sprintf("  %-20s %s\n", $$1, $$2) } \
+	    END { printf "\nVariables, as in `make run ARCH=86`:\n%s", text }' $(MAKEFILE_LIST)

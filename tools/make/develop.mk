@@ -1,0 +1,98 @@
+# Tests, linters, fuzzers and NVIDIA's tools.
+
+.PHONY: test test-programs lint lint-format lint-c lint-cuda lint-python format fuzz debug profile sanitize
+
+# ---- Tests ----
+
+ASAN_FLAGS := -g -fsanitize=address,undefined -fno-sanitize-recover=all
+CPU_SOURCES := train_mlp_cpu.c $(filter %.h,$(HEADERS)) $(BUILD)/cpu.flags
+
+$(BUILD)/test/sanitized: $(CPU_SOURCES)
+	@mkdir -p $(@D)
+	$(CC) $(CPU_FLAGS) -O1 $(ASAN_FLAGS) $< -o $@ $(CPU_LIBS)
+
+# The trainer as a machine with no OpenMP and no zlib builds it.
+$(BUILD)/test/bare: $(CPU_SOURCES)
+	@mkdir -p $(@D)
+	$(CC) -std=c11 -O1 $(WARNINGS) $< -o $@ -lm
+
+# A bug in each engine, for --check to find: the gradient passes through ReLUs that were off.
+$(BUILD)/test/planted.cu: train_mlp.cu
+	@mkdir -p $(@D)
+	sed "/\/\/ the ReLU's gradient/ { s/> 0/> -1/; s/& relu_mask(/| relu_mask(/; }" $< >$@
+
+$(BUILD)/test/planted: $(BUILD)/test/planted.cu train_mlp_cpu.c $(HEADERS) $(BUILD)/gpu.flags
+	$(NVCC) $(GPU_FLAGS) $< -o $@ $(GPU_LIBS)
+
+# The slowest to build come first.
+test-programs: $(if $(NVCC),$(BUILD)/train_mlp $(if $(HAVE_GPU),$(BUILD)/test/planted)) $(BUILD)/test/sanitized \
+    $(BUILD)/train_mlp_cpu $(BUILD)/test/bare
+
+test: test-programs ## run every test that this machine can; TESTS=word picks by name
+	@BUILD=$(BUILD) NVCC=$(NVCC) MLPC_PROGRAMS_BUILT=1 $(PYTHON) tests/run.py $(TESTS)
+
+# ---- Linters ----
+
+C_FILES = $(shell find train_mlp* mlpc dev tests tools -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
+CLANG_TIDY ?= clang-tidy
+
+lint: lint-format lint-c $(if $(NVCC),lint-cuda) lint-python ## run clang-format, clang-tidy, ruff and mypy
+
+lint-format:
+	@clang-format --dry-run -Werror $(C_FILES)
+
+lint-c:
+	$(CLANG_TIDY) --quiet $(filter %.c,$(C_FILES)) -- -std=c11 -I. -DHAVE_ZLIB -Wall -Wextra
+
+lint-python:
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+
+format: ## format the C, CUDA and Python in place
+	@clang-format -i $(C_FILES)
+	$(PYTHON) -m ruff format .
+
+# ---- Fuzzers ----
+
+FUZZ_SECONDS ?= 60## how long each fuzzer runs
+FUZZ_CC ?= clang
+
+$(BUILD)/fuzz/%: tests/fuzz/%.c tests/fuzz/harness.h $(filter %.h,$(HEADERS))
+	@mkdir -p $(@D)
+	$(FUZZ_CC) -std=c11 -O1 -I. -DHAVE_ZLIB $(WARNINGS) $(ASAN_FLAGS) -fsanitize=fuzzer $< -o $@ -lm -lz
+
+.SECONDARY: $(BUILD)/fuzz/idx $(BUILD)/fuzz/safetensors
+fuzz: fuzz-idx fuzz-safetensors ## fuzz the IDX and safetensors readers with libFuzzer (needs clang)
+
+# A file of at most 4 KB cannot justify a 16 MB allocation, even compressed.
+fuzz-%: $(BUILD)/fuzz/% FORCE
+	@mkdir -p $<.corpus
+	$< -max_total_time=$(FUZZ_SECONDS) -max_len=4096 -malloc_limit_mb=16 -timeout=5 -close_fd_mask=2 -verbosity=0 \
+	    -print_final_stats=1 -artifact_prefix=$<- $<.corpus tests/fixtures
+
+# ---- NVIDIA's tools ----
+
+NCU ?= ncu
+COMPUTE_SANITIZER ?= compute-sanitizer
+need = @command -v $(firstword $1) >/dev/null || { echo 'error: $(firstword $1) was not found; `make check-system` says how to get it' >&2; exit 1; }
+# These tools slow kernels down a hundredfold, so the run is short and scores few images.
+SHORT_RUN = $(BUILD)/train_mlp --steps 10 --val 100
+
+debug: ## build both trainers for gdb and cuda-gdb, in build/debug
+	@$(MAKE) --no-print-directory DEBUG=1 BUILD=$(BUILD)/debug $(addprefix $(BUILD)/debug/,$(PROGRAMS))
+
+# Locking the clocks, which is the default, is refused on shared machines and changes the figures.
+profile: $(BUILD)/train_mlp data-if-missing ## profile a short run in Nsight Compute; ARGS= adds flags
+	$(call need,$(NCU))
+	$(NCU) --clock-control none --launch-count 40 --page details -f -o $(BUILD)/profile $(SHORT_RUN) $(ARGS)
+
+# Under a smaller card's limits, the resident engine exchanges through L2 and not in a cluster.
+sanitize: $(BUILD)/train_mlp data-if-missing ## run both engines under compute-sanitizer's memcheck and racecheck
+	$(call need,$(COMPUTE_SANITIZER))
+	set -e; for tool in memcheck racecheck; do \
+	    check="$(COMPUTE_SANITIZER) --tool $$tool --error-exitcode 1 $(SHORT_RUN)"; \
+	    $$check --engine layers $(ARGS); \
+	    $$check --engine resident $(ARGS); \
+	    MLPC_GPU_LIMITS=sm_75 $$check --engine resident $(ARGS); \
+	done
