@@ -1,0 +1,145 @@
+"""What only the CUDA trainer has: agreement with the CPU, the choice of engine, and its reports."""
+
+import os
+import subprocess
+
+from tests.support import (
+    NVCC,
+    ROOT,
+    Gpu,
+    Layers,
+    LayersFp32,
+    Resident,
+    Trainer,
+    needs_nvcc,
+    on,
+    read_model,
+    write_data,
+)
+
+
+class BesideTheCpu:
+    def assert_follows_the_cpu(self, arguments, **options):
+        with self.subTest(arguments):
+            start = read_model(self.saved(f"{arguments} --steps 0", binary="train_mlp_cpu"))
+            wanted = read_model(self.saved(arguments, binary="train_mlp_cpu"))
+            self.assert_moved_alike(start, read_model(self.saved(arguments, **options)), wanted)
+
+
+@on(LayersFp32, Layers, Resident)
+class Sgd(BesideTheCpu):
+    def test_two_epochs_of_mnists_shapes(self):
+        write_data(self.data, train=150, size=(28, 28), classes=10)
+        self.assert_follows_the_cpu("--epochs 2 --lr 0.05")
+        self.assert_follows_the_cpu("--epochs 2 --lr 0.05 --hidden 300 --batch 50 --augment affine")
+
+    def test_small_updates_are_not_rounded_away(self):
+        self.assert_follows_the_cpu("--hidden 100 --epochs 2 --lr 1e-4")
+
+    def test_elastic_distortion_of_oblong_images(self):
+        write_data(self.data, size=(9, 13))
+        self.assert_follows_the_cpu("--hidden 100 --epochs 2 --lr 0.1 --augment elastic")
+
+
+class Optimizers(BesideTheCpu, LayersFp32):
+    def test_each_optimizer_and_augmentation(self):
+        write_data(self.data, size=(5, 7), classes=47)
+        for optimizer, rate, augment in (
+            ("sgd", 0.2, "elastic"),
+            ("momentum", 0.03, "affine"),
+            ("adamw", 0.003, "none"),
+        ):
+            flags = f"--optimizer {optimizer} --lr {rate} --augment {augment}"
+            self.assert_follows_the_cpu(f"{flags} --hidden 37,19 --batch 23 --epochs 2 --warmup 3 --weight-decay 0.01")
+
+
+class SmallerCards(BesideTheCpu, Resident):
+    def test_two_epochs_without_clusters(self):
+        write_data(self.data, train=150, size=(28, 28), classes=10)
+        for limits in ("sm_75", "sm_86"):
+            self.assert_follows_the_cpu("--epochs 2 --lr 0.05", env={"MLPC_GPU_LIMITS": limits})
+
+
+class ChoiceOfEngine(Gpu):
+    def test_resident_is_the_default(self):
+        self.assertEqual(self.result("--steps 1")["engine"], "resident")
+
+    def test_layers_runs_where_resident_does_not_fit_and_says_why(self):
+        unfit = (
+            "--hidden 8,8",
+            "--hidden 1025",
+            "--batch 129",
+            "--optimizer adamw",
+            "--weight-decay 0.1",
+            "--precision fp32",
+        )
+        notes = set()
+        for arguments in unfit:
+            with self.subTest(arguments):
+                result = self.result(f"{arguments} --steps 1")
+                self.assertEqual(result["engine"], "layers")
+                self.assertIn("resident", result["engine_note"])
+                notes.add(result["engine_note"])
+        self.assertGreater(len(notes), 3)
+
+
+class UnfitData(Gpu):
+    def test_resident_cannot_be_forced_where_it_does_not_fit(self):
+        self.assert_refuses("--engine resident --hidden 8,8", "resident")
+        for data in ({"classes": 17}, {"size": (28, 29)}):
+            with self.subTest(data):
+                write_data(self.data, train=40, **data)
+                self.assert_refuses("--engine resident", "resident")
+                self.assertEqual(self.result("--steps 1")["engine"], "layers")
+
+
+class Reports(Gpu):
+    def test_profile_times_the_parts_of_a_step(self):
+        for engine in ("layers", "resident"):
+            with self.subTest(engine):
+                text = self.launch(f"--profile --engine {engine}").stdout
+                self.assertRegex(text, r"(?m)(^.*\d\.\d.*%.*\n){3}")
+                self.assertNotRegex(text, r"\b(nan|inf)\b|correct")
+
+    def test_device_info_works_out_the_peaks_and_needs_no_data(self):
+        text = self.launch("--device-info --data nowhere").stdout
+        for pattern in (r"[1-9][\d.]* [GT]B/s", r"[1-9][\d.]* [GT]FLOP/s", "resident", "layers"):
+            self.assertRegex(text, pattern)
+
+
+@needs_nvcc
+class WithoutAGpu(Trainer):
+    binary = "train_mlp"
+
+    def launch(self, *arguments, **options):
+        return super().launch(*arguments, env={"CUDA_VISIBLE_DEVICES": ""}, **options)
+
+    def test_training_exits_1_with_both_versions_and_the_cpu_command(self):
+        said = self.assert_refuses("", "train_mlp_cpu").stderr
+        self.assertRegex(said, "driver")
+        self.assertRegex(said, r"1\d\.\d")
+
+    def test_help_and_the_list_of_kernels_work(self):
+        self.assertIn("--engine", self.launch("--help").stdout)
+        text = self.launch("--list-kernels").stdout
+        for op in ("matmul", "softmax", "crossentropy", "relu", "reduce", "update", "blur", "warp"):
+            self.assertIn(op, text)
+
+    def test_bad_usage_comes_before_the_missing_gpu(self):
+        for arguments in ("--engine turbo", "--precision fp8", "--kernel matmul", "--kernel matmul=absent"):
+            with self.subTest(arguments):
+                self.assert_refuses(arguments, "", code=2)
+
+    def test_errors_35_209_and_222_are_explained(self):
+        source = '#include "mlpc/gpu.cuh"\nint main(int, char **argv) { CUDA_CHECK((cudaError_t)atoi(argv[1])); }\n'
+        (self.folder / "errors.cu").write_text(source)
+        host = ["-ccbin", os.environ["CCBIN"]] if os.environ.get("CCBIN") else []
+        subprocess.run(
+            [NVCC, *host, "-std=c++17", f"-I{ROOT}", "errors.cu", "-o", "errors"], cwd=self.folder, check=True
+        )
+        for number, pattern in (
+            (35, "update the NVIDIA driver"),
+            (209, "another GPU"),
+            (222, "older than the toolkit"),
+        ):
+            self.assert_refuses([number], f"error {number}.*{pattern}", binary=self.folder / "errors")

@@ -1,0 +1,134 @@
+"""The arithmetic of training, against NumPy and PyTorch; its randomness; and augmentation."""
+
+import csv
+import math
+import statistics
+
+from tests.support import (
+    Cpu,
+    Layers,
+    LayersFp32,
+    Resident,
+    needs,
+    on,
+    random_model,
+    read_model,
+    write_data,
+    write_model,
+)
+
+RATES = {"sgd": 0.2, "momentum": 0.03, "adamw": 0.003}
+
+
+class FromGivenWeights:
+    def trained(self, arguments, *hidden):
+        start = random_model(64, *hidden, 4)
+        write_model(self.folder / "start", start)
+        result = self.result(f"--load start --save end {arguments}")
+        return start, read_model(self.folder / "end"), result
+
+
+@on(Cpu, LayersFp32, Resident)
+@needs("numpy")
+class AgainstNumpy(FromGivenWeights):
+    def assert_matches(self, arguments, *hidden):
+        from tests import reference
+
+        with self.subTest(arguments):
+            start, got, result = self.trained(arguments, *hidden)
+            wanted, loss = reference.train(self.data, start, result)
+            self.assert_moved_alike(start, got, wanted)
+            self.assertAlmostEqual(result["train_loss"], loss, delta=self.rounding)
+
+    def test_schedules_warm_up_and_smoothing(self):
+        self.assert_matches("--lr 0.2 --epochs 2 --schedule linear --label-smoothing 0", 24)
+        self.assert_matches("--lr 0.2 --epochs 2 --schedule cosine --warmup 5 --seed 7 --steps 11", 24)
+        self.assert_matches("--lr 0.1 --epochs 1 --schedule constant --batch 7 --label-smoothing 0.3", 37)
+
+    def test_a_short_batch_is_divided_by_the_full_size(self):
+        write_data(self.data, train=37)
+        self.assert_matches("--lr 0.2 --epochs 2 --schedule constant", 24)
+        self.assert_matches("--lr 0.2 --epochs 2 --schedule constant --batch 128", 24)
+
+    def test_each_optimizer(self):
+        extra, hidden = ("", [19]) if self.engine == "resident" else ("--weight-decay 0.05", [19, 11])
+        for optimizer in self.optimizers:
+            self.assert_matches(f"--optimizer {optimizer} --lr {RATES[optimizer]} --epochs 2 {extra}", *hidden)
+
+
+@needs("numpy", "torch")
+class AgainstPytorch(FromGivenWeights, Cpu):
+    def test_ten_steps_of_each_optimizer(self):
+        import torch
+
+        from tests import reference
+
+        optimizers = {
+            "sgd": lambda params: torch.optim.SGD(params, weight_decay=0.05),
+            "momentum": lambda params: torch.optim.SGD(params, momentum=0.9, weight_decay=0.05),
+            "adamw": lambda params: torch.optim.AdamW(params, weight_decay=0.05),
+        }
+        for name, make_optimizer in optimizers.items():
+            with self.subTest(name):
+                arguments = f"--optimizer {name} --lr {RATES[name]} --weight-decay 0.05 --steps 10"
+                start, got, result = self.trained(arguments, 19)
+                problem = reference.Problem(self.data, result)
+                params = [torch.tensor(p, requires_grad=True) for p in problem.centred(start)]
+                optimizer, f = make_optimizer(params), torch.nn.functional
+                for _, rate, x, labels in problem.steps():
+                    logits = f.linear(f.linear(torch.tensor(x), *params[:2]).relu(), *params[2:])
+                    loss = f.cross_entropy(logits, torch.tensor(labels), label_smoothing=0.1, reduction="sum")
+                    optimizer.param_groups[0]["lr"] = rate
+                    optimizer.zero_grad()
+                    (loss / 32).backward()
+                    optimizer.step()
+                self.assert_moved_alike(start, got, problem.folded([p.detach().numpy() for p in params], start))
+
+
+@on(Cpu, Layers, Resident)
+class Randomness:
+    def test_a_seed_decides_every_bit(self):
+        first, again, other = (self.saved(f"--hidden 40 --augment elastic --seed {s}").read_bytes() for s in (5, 5, 6))
+        self.assertEqual(first, again)
+        self.assertNotEqual(first, other)
+
+    def test_distortions_are_fresh_each_epoch_and_spare_the_test_set(self):
+        # With no learning, a loss changes only if the images do.
+        seen = {}
+        for augment in ("none", "affine", "elastic"):
+            self.launch(f"--hidden 24 --lr 0 --augment {augment} --log log.csv")
+            rows = list(csv.DictReader((self.folder / "log.csv").read_text().splitlines()))
+            losses = sorted(float(row["train_loss"]) for row in rows)
+            self.assertEqual(min(b - a for a, b in zip(losses, losses[1:])) > 1e-5, augment != "none", losses)
+            seen[augment] = (losses[0], {row["test_loss"] for row in rows})
+        self.assertEqual(len({loss for loss, _ in seen.values()}), 3)
+        self.assertEqual(len(set.union(*(test_losses for _, test_losses in seen.values()))), 1)
+
+
+class CpuRandomness(Cpu):
+    def test_first_weights_are_uniform_within_the_bound(self):
+        model = read_model(self.saved("--hidden 300 --steps 0"))
+        for name, fan_in in (("0.weight", 64), ("2.weight", 300)):
+            scaled = [value / math.sqrt(3 / fan_in) for value in model[name][1]]
+            self.assertAlmostEqual(max(map(abs, scaled)), 0.995, delta=0.0051)
+            self.assertAlmostEqual(statistics.fmean(scaled), 0, delta=0.05)
+            self.assertAlmostEqual(statistics.pvariance(scaled), 1 / 3, delta=0.03)
+
+    def test_no_distortion_is_no_augmentation(self):
+        write_data(self.data, size=(5, 7))
+        start, plain = (read_model(self.saved(f"--hidden 24 {arguments}")) for arguments in ("--steps 0", ""))
+        self.assert_moved_alike(start, read_model(self.saved("--hidden 24 --augment elastic --distortion 0")), plain)
+
+    def test_the_thread_count_changes_no_bit(self):
+        write_data(self.data, train=100, size=(28, 28))  # large enough for every loop to be shared
+        arguments = "--hidden 150,50 --optimizer adamw --augment elastic --steps 4"
+        waiting = {"OMP_WAIT_POLICY": "passive"}
+        files = {
+            self.saved(arguments, binary="train_mlp_cpu", env={"OMP_NUM_THREADS": threads, **waiting}).read_bytes()
+            for threads in "1237"
+        }
+        self.assertEqual(len(files), 1)
+
+    def test_a_build_without_openmp_trains_alike(self):
+        start, wanted = (read_model(self.saved(f"--hidden 24 {arguments}")) for arguments in ("--steps 0", "--lr 0.2"))
+        self.assert_moved_alike(start, read_model(self.saved("--hidden 24 --lr 0.2", binary="test/bare")), wanted)
