@@ -1,0 +1,87 @@
+"""The benchmarks' tables and failures, with a mock trainer and GPU; and the peers' training, on the CPU."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+from tools.bench import peers, plan, pool, stopwatch
+from tools.bench.machine import Machine
+
+TRAINER = """
+import json, os, sys
+flags = dict(zip(sys.argv, sys.argv[1:]))
+for seed in map(int, flags["--sweep"].removeprefix("seed=").split(",")):
+    us = seed**2 * (10 if os.environ.get("MLPC_GPU_LIMITS") == "sm_86" else 1)
+    print(json.dumps({"us_per_step": us, "train_ms": seed, "precision": "fp16",
+                      "test_accuracy": float(os.environ["ACCURACY"]) + seed / 1e4,
+                      "engine": flags.get("--engine", "resident")}))
+"""
+
+
+class Commands(unittest.TestCase):
+    def bench(self, module, *flags, accuracy=0.9):
+        """Without site-packages, so that no peer is installed."""
+        with tempfile.TemporaryDirectory() as folder:
+            for name, source in (("trainer", TRAINER), ("nvidia-smi", "print('Mock GPU, 580.1, 9.0, 80000')")):
+                Path(folder, name).write_text(f"#!{sys.executable} -S\n{source}")
+                Path(folder, name).chmod(0o755)
+            command = [sys.executable, "-S", "-m", f"tools.bench.{module}", "--trainer", f"{folder}/trainer", *flags]
+            environment = {"PATH": folder + os.pathsep + os.defpath, "ACCURACY": str(accuracy)}
+            return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    def test_rows_are_medians_and_missing_peers_are_shown(self):
+        done = self.bench("peers", "--sections", "gpu", "--workloads", "classic")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertIn("Mock GPU", done.stdout)
+        self.assertRegex(done.stdout, r"classic +\| 9.00 \(fp16, resident\) +\| not installed \| not installed \| -")
+        self.assertRegex(done.stdout, r"layers +\| 9.00 \(fp16, layers\)")
+        self.assertRegex(done.stdout, r"no clusters \| 90.00")
+
+    def test_a_trainer_that_learns_nothing_gets_no_time(self):
+        done = self.bench("peers", "--sections", "gpu", "--workloads", "tiny", "--json", accuracy=0.1)
+        self.assertEqual(done.returncode, 1)
+        self.assertNotIn("us_per_step", json.loads(done.stdout)["gpu"][0]["ours"])
+
+    def test_recipes_are_summed_up_over_fresh_seeds(self):
+        done = self.bench("recipes", "--recipes", "99", "--seeds-99", "3")
+        self.assertRegex(done.stdout, r"mlp.c +\| 3 +\| 91.020 +\| 0.010 +\| 91.010 +\| 102.00")
+        self.assertRegex(done.stdout, r"PyTorch +\| not installed")
+
+    def test_a_bad_flag_is_one_line(self):
+        done = self.bench("recipes", "--seeds-98", "0")
+        self.assertEqual((done.returncode, len(done.stderr.splitlines())), (2, 1))
+
+
+class Verdicts(unittest.TestCase):
+    def test_the_ratio_is_to_the_fastest_variant_of_the_fastest_peer(self):
+        benchmark = peers.Benchmark(peers.parse([]), Machine("cpu", 2))
+        times = {"scan": 30, "eager": 40, "compiled": 20}
+        benchmark.outcomes = {v.title: {"us_per_step": times[v.mode]} for v in benchmark.variants}
+        self.assertEqual(benchmark.row("deep", "deep", "cuda", {"us_per_step": 4})["speedup"], 5)
+
+    def test_a_peer_whose_loss_does_not_fall_gets_no_time(self):
+        for after in (2.2, float("nan")):
+            self.assertEqual(list(stopwatch.time_steps(lambda: None, 1, iter([2.3, after]).__next__)), ["error"])
+
+
+@unittest.skipUnless(all(map(importlib.util.find_spec, ("torch", "jax"))), "needs PyTorch and JAX")
+class Peers(unittest.TestCase):
+    def test_each_peer_trains(self):
+        labels = bytes(i % 10 for i in range(640))
+        pixels = b"".join(bytes(78 * label) + b"\xff" * 78 + bytes(706 - 78 * label) for label in labels)
+        jax = plan.Variant("JAX", "classic", "bf16", "scan", unroll=2, device="cpu")
+        torch = plan.Variant("PyTorch", "classic", "fp32", "eager", threads=1, device="cpu")
+        recipe = plan.Recipe((32,), 64, 5, 1e-2, affine=1, elastic=8, mode="eager", device="cpu")
+        with tempfile.TemporaryDirectory() as folder:
+            for split in ("train", "t10k"):
+                Path(folder, f"{split}-images-idx3-ubyte").write_bytes(bytes(16) + pixels)
+                Path(folder, f"{split}-labels-idx1-ubyte").write_bytes(bytes(8) + labels)
+            results = pool.run([jax, torch, recipe], Path(folder), 3)
+        self.assertLess(results[jax]["loss_after"], 0.5)
+        self.assertAlmostEqual(results[jax]["loss_after"], results[torch]["loss_after"], delta=0.05)
+        self.assertGreater(results[recipe]["runs"][0]["test_accuracy"], 0.95)

@@ -1,0 +1,1 @@
+"""Benchmarks against JAX and PyTorch: `make bench-peers` (peers.py) and `make bench-recipes` (recipes.py)."""

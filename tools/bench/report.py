@@ -1,0 +1,53 @@
+"""Results, and their way out as Markdown or JSON."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any, Callable
+
+# Figures by name; or {"skipped": why} when there was nothing to run; or {"error": why} when it ran and failed.
+Result = dict[str, Any]
+
+
+def log(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def cell(result: Result, template: str) -> str:
+    """The result's figures in `template`, or why there are none."""
+    if "error" in result:
+        return "failed"
+    return str(result.get("skipped") or template.format(**result))
+
+
+def ratio(theirs: Result, ours: Result, key: str) -> float | None:
+    return float(theirs[key] / ours[key]) if key in theirs and key in ours else None
+
+
+def times(factor: float | None) -> str:
+    return "-" if factor is None else f"{factor:.2f}x"
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Markdown, padded so that it also reads well in a terminal."""
+    widths = [max(map(len, column)) for column in zip(header, *rows)]
+    lines = [header, ["-" * width for width in widths], *rows]
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+
+
+def finish(report: Result, outcomes: dict[str, Result], markdown: Callable[[Result], list[str]], as_json: bool) -> int:
+    """Prints the report, then a line for each failure among `outcomes` (by title). Returns the exit code."""
+    failures = [f"{title}: {result['error']}" for title, result in outcomes.items() if "error" in result]
+    if as_json:
+        print(json.dumps({**report, "failures": failures}), flush=True)
+    else:
+        machine = report["machine"]
+        versions = ", ".join(f"{name} {version or 'not installed'}" for name, version in machine["versions"].items())
+        gpu = f"{machine['gpu']}, driver {machine['driver']}" if machine["gpu"] else "No GPU"
+        heading = f"{gpu}; {machine['cpu']}, {machine['cores']} cores; {versions}."
+        print("\n\n".join([heading, *markdown(report)]), flush=True)
+    for failure in failures:
+        log(f"error: {failure}")
+    return 1 if failures else 0
