@@ -1,0 +1,177 @@
+// An op's operands as the checker keeps them: between guard bands, poisoned before each run, and compared afterwards.
+#ifndef HARNESS_ARRAYS_CUH
+#define HARNESS_ARRAYS_CUH
+
+#include "mlpc/gpu.cuh"
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <vector>
+
+// Values on the host. An array that is larger than its pattern repeats it both ways, so that a large shape costs the
+// CPU no more than a small one and still has every element checked.
+struct Pattern {
+    int rows = 0, cols = 0;
+    std::vector<float> values;
+
+    Pattern() = default;
+    Pattern(int rows, int cols) : rows(rows), cols(cols), values((size_t)rows * cols) {}
+    operator float *() { return values.data(); }
+};
+
+struct DevicePattern {
+    float *values;
+    int rows, cols;
+
+    __device__ float at(int row, int col) const { return values[(size_t)(row % rows) * cols + col % cols]; }
+};
+
+enum Type { FLOATS, HALVES, BFLOATS, INTS, BYTES };
+
+const int GUARD = 4096; // elements on each side of an array
+const int MAP_ROWS = 12, MAP_COLS = 48;
+
+// Two different NaNs, so that an input's guard copied into an output's shows.
+const uint32_t INPUT_POISON = 0xffffffff, OUTPUT_POISON = 0xffc0dead;
+
+struct Array {
+    const char *name;
+    Type type;
+    int rows, cols, stride;
+    DevicePattern initial, expected; // an output has no initial values, and an input no expected ones
+    float absolute, relative;        // tolerances
+    void *allocation, *data;
+
+    HOST_DEVICE int element_bytes() const { return type == BYTES ? 1 : type == HALVES || type == BFLOATS ? 2 : 4; }
+    HOST_DEVICE long long count() const { return (long long)rows * stride; }
+    HOST_DEVICE bool holds(long long i) const { return i >= 0 && i < count() && (int)i % stride < cols; }
+
+    // The bits that element i has before a run. i may be in a guard band or in a row's padding.
+    __device__ uint32_t initial_bits(long long i) const {
+        if (!holds(i) || !initial.values)
+            return expected.values ? OUTPUT_POISON : INPUT_POISON >> (32 - 8 * element_bytes());
+        float value = initial.at((int)i / stride, (int)i % stride);
+        return type == FLOATS    ? __float_as_uint(value)
+               : type == HALVES  ? __half_as_ushort(__float2half(value))
+               : type == BFLOATS ? __bfloat16_as_ushort(__float2bfloat16(value))
+                                 : (uint32_t)(int)value;
+    }
+    __device__ uint32_t bits(long long i) const {
+        int bytes = element_bytes();
+        return bytes == 4 ? ((uint32_t *)data)[i] : bytes == 2 ? ((uint16_t *)data)[i] : ((uint8_t *)data)[i];
+    }
+};
+
+struct Fill {
+    Array array;
+
+    __device__ void operator()(long long i) const {
+        uint32_t bits = array.initial_bits(i);
+        if (array.element_bytes() == 4) ((uint32_t *)array.data)[i] = bits;
+        else if (array.element_bytes() == 2) ((uint16_t *)array.data)[i] = (uint16_t)bits;
+        else ((uint8_t *)array.data)[i] = (uint8_t)bits;
+    }
+};
+
+struct Faults {
+    int wrong, first_wrong;     // elements of an output that are outside the tolerance
+    int touched, first_touched; // elements that were to be left alone
+    bool map[MAP_ROWS][MAP_COLS];
+};
+
+struct Compare {
+    Array array;
+    Faults *faults;
+
+    __device__ void operator()(long long i) const {
+        if (!array.holds(i) || !array.expected.values) {
+            if (array.bits(i) == array.initial_bits(i)) return;
+            atomicAdd(&faults->touched, 1);
+            atomicMin(&faults->first_touched, (int)i);
+            return;
+        }
+        int row = (int)i / array.stride, col = (int)i % array.stride;
+        float actual = __uint_as_float(array.bits(i)), expected = array.expected.at(row, col);
+        // Written so that NaN fails, except where the reference has it too; and the poison is never an answer.
+        bool close = fabsf(actual - expected) <= array.absolute + array.relative * fabsf(expected);
+        if (close || (isnan(expected) && isnan(actual) && array.bits(i) != OUTPUT_POISON)) return;
+        atomicAdd(&faults->wrong, 1);
+        atomicMin(&faults->first_wrong, (int)i);
+        faults->map[row / ceil_div(array.rows, MAP_ROWS)][col / ceil_div(array.cols, MAP_COLS)] = true;
+    }
+};
+
+inline cudaStream_t stream; // of everything that the checker and the versions do
+
+// Calls action(i) for each element of action.array and of its guard bands.
+#ifdef __CUDACC__
+template <class Action>
+__global__ void for_each_kernel(Action action) {
+    long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x - GUARD;
+    if (i < action.array.count() + GUARD) action(i);
+}
+template <class Action>
+void for_each(Action action) {
+    for_each_kernel<<<(unsigned)((action.array.count() + 2 * GUARD) / 256 + 1), 256, 0, stream>>>(action);
+    CUDA_CHECK(cudaGetLastError());
+}
+#else
+template <class Action>
+void for_each(Action action) {
+    host::unlock_memory(true);
+    for (long long i = -GUARD; i < action.array.count() + GUARD; i++) action(i);
+    host::unlock_memory(false);
+}
+#endif
+
+template <class T>
+T fetch(const T *from) {
+    T value;
+    CUDA_CHECK(cudaMemcpyAsync(&value, from, sizeof value, cudaMemcpyDeviceToHost, stream));
+    CUDA_CHECK(cudaStreamSynchronize(stream));
+    return value;
+}
+
+inline void describe_wrong(FILE *out, const Array &array, const Faults &faults) {
+    int row = faults.first_wrong / array.stride, col = faults.first_wrong % array.stride;
+    const DevicePattern &pattern = array.expected;
+    float expected = fetch(pattern.values + (size_t)(row % pattern.rows) * pattern.cols + col % pattern.cols);
+    float actual = fetch((float *)array.data + faults.first_wrong);
+    fprintf(out, "%s at row %d, column %d: expected %.8g, got %.8g (tolerance %.2g)\n", array.name, row, col, expected,
+            actual, array.absolute + array.relative * fabsf(expected));
+    if (isnan(actual))
+        fprintf(out, "Outputs, padding and scratch memory start as NaN: was this one never written, added to, or "
+                     "computed from memory that was never set?\n");
+    int cell_rows = ceil_div(array.rows, MAP_ROWS), cell_cols = ceil_div(array.cols, MAP_COLS);
+    fprintf(out, "%d of %d x %d are wrong (X; a mark covers %d x %d):\n", faults.wrong, array.rows, array.cols,
+            cell_rows, cell_cols);
+    for (int r = 0; r * cell_rows < array.rows; r++) {
+        fprintf(out, "%7d ", r * cell_rows);
+        for (int c = 0; c * cell_cols < array.cols; c++) fputc(faults.map[r][c] ? 'X' : '.', out);
+        fputc('\n', out);
+    }
+}
+
+inline void describe_touched(FILE *out, const Array &array, const Faults &faults) {
+    int i = faults.first_touched;
+    if (i < 0 || i >= array.count())
+        fprintf(out, "out of bounds: writes element %d of %s, which has %lld", i, array.name, array.count());
+    else
+        fprintf(out, "writes to %s %s at row %d, column %d", array.holds(i) ? "the input" : "the padding of",
+                array.name, i / array.stride, i % array.stride);
+    fprintf(out, " (%d such elements)\n", faults.touched);
+}
+
+// Whether the array is as it should be after a run. If not, says why on `out`.
+inline bool verify(FILE *out, const Array &array) {
+    static const Faults NO_FAULTS = {0, INT_MAX, 0, INT_MAX, {}};
+    static Faults *on_device = gpu_allocate<Faults>(1);
+    CUDA_CHECK(cudaMemcpyAsync(on_device, &NO_FAULTS, sizeof(Faults), cudaMemcpyHostToDevice, stream));
+    for_each(Compare{array, on_device});
+    Faults faults = fetch(on_device);
+    if (faults.touched) describe_touched(out, array, faults);
+    if (faults.wrong) describe_wrong(out, array, faults);
+    return !faults.touched && !faults.wrong;
+}
+
+#endif
