@@ -4,15 +4,13 @@
 //   nvcc -O3 -arch=native train_mlp.cu -o train_mlp && ./train_mlp
 //
 // A step of 784-256-10 at batch 32 is only 26 MFLOP, so the time goes into waiting: for launches, for memory, for other
-// blocks. Two engines deal with that. `layers` runs any network op by op, fused and replayed as a CUDA graph. `resident`
-// trains one hidden layer inside a single kernel, whose weights never leave its registers.
+// blocks. Two engines deal with that. `layers` runs any network op by op, fused and replayed as a CUDA graph.
+// `resident` trains one hidden layer inside a single kernel, whose weights never leave its registers.
 
 #include "mlpc/gpu.cuh"
+#include "mlpc/operand.cuh"
 #include "mlpc/ops.cuh"
 #include "mlpc/sweep.h"
-
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
 
 #ifdef TESTING // the checker in dev/ wants the kernels, and neither the engines nor main
 #define KERNELS_ONLY
@@ -25,7 +23,7 @@ namespace cpu {
 using cpu::Rule;
 
 // ---------------------------------------------------------------------------------------------------------------------
-// Moving numbers
+// Threads and warps
 
 const unsigned ALL_LANES = 0xffffffff;
 const int BLOCK = 256; // threads, wherever nothing calls for another number
@@ -41,51 +39,6 @@ __device__ static float warp_sum(float value, int lanes = 32) {
 __device__ static float warp_max(float value, int lanes = 32) {
     for (int bit = 1; bit < lanes; bit *= 2) value = fmaxf(value, __shfl_xor_sync(ALL_LANES, value, bit));
     return value;
-}
-
-// Four neighbours move in one instruction if all four exist and the address is aligned; otherwise `count` of them move
-// one by one. That is all the edge handling that the kernels below need.
-template <class T>
-struct alignas(4 * sizeof(T)) Four {
-    T at[4];
-};
-
-template <class T>
-__device__ static Four<T> load4(const T *from, int count) {
-    if (count >= 4 && (uintptr_t)from % sizeof(Four<T>) == 0) return *(const Four<T> *)from;
-    Four<T> values = {};
-    for (int j = 0; j < 4; j++)
-        if (j < count) values.at[j] = from[j];
-    return values;
-}
-
-template <class T>
-__device__ static void store4(T *to, Four<T> values, int count) {
-    if (count >= 4 && (uintptr_t)to % sizeof(Four<T>) == 0) *(Four<T> *)to = values;
-    else
-        for (int j = 0; j < 4; j++)
-            if (j < count) to[j] = values.at[j];
-}
-
-// A matrix stored as a matmul wants it: in its precision, with `ld` elements from one row to the next.
-struct Operand {
-    void *at;
-    int ld;
-    Precision precision;
-};
-
-__device__ static void store4(Operand to, size_t index, Four<float> v, int count) {
-    if (to.precision == FP16) {
-        Four<__half> halves;
-        for (int j = 0; j < 4; j++) halves.at[j] = __float2half(v.at[j]);
-        store4((__half *)to.at + index, halves, count);
-    } else if (to.precision == BF16) {
-        Four<__nv_bfloat16> halves;
-        for (int j = 0; j < 4; j++) halves.at[j] = __float2bfloat16(v.at[j]);
-        store4((__nv_bfloat16 *)to.at + index, halves, count);
-    } else {
-        store4((float *)to.at + index, v, count);
-    }
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
@@ -122,29 +75,27 @@ __global__ static void softmax_kernel(Softmax p) {
 static void softmax_warp(Softmax p) { softmax_kernel<<<ceil_div(p.rows, BLOCK / 32), BLOCK, 0, p.stream>>>(p); }
 VERSION("warp", softmax_warp, IS_DEFAULT, "a warp a row, reduced with shuffles");
 
-// Writes dlogits in the precision of the matmuls that will read it.
-__global__ static void crossentropy_kernel(Crossentropy p, Operand dlogits) {
-    wait_for_previous_kernel();
-    size_t row = thread_number() / 32;
-    if (row >= (size_t)p.rows) return;
-    const float *logits = p.logits + row * p.cols;
-    int label = p.labels[row];
+// A whole warp works on one row.
+__device__ static void crossentropy_row(const Crossentropy &p, size_t row, int label, const float *logits,
+                                        float *dlogits) {
     float top, sum = sum_of_exponentials(&top, logits, p.cols), log_sum = logf(sum), loss = 0;
     for (int j = threadIdx.x % 32; j < p.cols; j += 32) {
         float prob = p.probs ? p.probs[row * p.cols + j] : expf(logits[j] - top) / sum;
         float wanted = cpu::target(j, label, p.smoothing, p.cols);
         loss -= wanted * (logits[j] - top - log_sum);
-        store4(dlogits, row * dlogits.ld + j, {{label < 0 ? 0 : prob - wanted}}, 1);
+        dlogits[j] = label < 0 ? 0 : prob - wanted;
     }
     loss = warp_sum(loss);
     if (threadIdx.x % 32 == 0) p.losses[row] = label < 0 ? 0 : loss;
 }
 
-static void crossentropy_into(Operand dlogits, Crossentropy p) {
-    launch_early(crossentropy_kernel, ceil_div(p.rows, 4), 4 * 32, 0, p.stream, p, dlogits);
+__global__ static void crossentropy_kernel(Crossentropy p) {
+    size_t row = thread_number() / 32;
+    if (row < (size_t)p.rows)
+        crossentropy_row(p, row, p.labels[row], p.logits + row * p.cols, p.dlogits + row * p.cols);
 }
 
-static void crossentropy_warp(Crossentropy p) { crossentropy_into({p.dlogits, p.cols, FP32}, p); }
+static void crossentropy_warp(Crossentropy p) { crossentropy_kernel<<<ceil_div(p.rows, 4), 4 * 32, 0, p.stream>>>(p); }
 VERSION("from_probs", crossentropy_warp, IS_DEFAULT, "a warp a row; the gradient comes from the softmax op's output");
 VERSION("fused", crossentropy_warp, IS_DEFAULT | FUSED, "a warp a row: softmax, loss and gradient in one kernel");
 
@@ -197,7 +148,8 @@ __global__ static void blur_kernel(Blur p) {
     if (i < 2 * p.radius + 7) taps[i] = i >= 3 && i <= 2 * p.radius + 3 ? p.taps[i - 3] : 0;
     __syncthreads(); // the taps are in
     for (int x = lane; x < columns && top + four < p.height; x += 32) {
-        Four<float> sums = convolve4(p.in + plane + from + x, p.width, p.height, top + four, taps + p.radius + 3, p.radius);
+        Four<float> sums =
+            convolve4(p.in + plane + from + x, p.width, p.height, top + four, taps + p.radius + 3, p.radius);
         for (int j = 0; j < 4; j++) between[four + j][x] = sums.at[j];
     }
     __syncthreads(); // the first pass is in
@@ -234,190 +186,209 @@ VERSION("bilinear", warp_bilinear, IS_DEFAULT, "a block an image; blends four pi
 // Matrix multiplication, and the work that is fused into it
 
 #include "mlpc/cublas.cuh"
+#include "mlpc/hopper.cuh"
 
 #include <cuda_pipeline.h>
-#include <mma.h>
 
 // The parameters and the optimizer's moments on the device, each laid out as in mlpc/model.h.
 struct State {
-    float *params, *moment1, *moment2;
+    float *params, *moment1, *moment2; // a moment that the optimizer does not keep is NULL
 };
 
-// What becomes of a product's sums while they are still in registers. Each part saves a kernel and a trip to memory.
+// What becomes of a product's sums while they are still in registers. Each kind saves a kernel and a trip to memory.
 struct Epilogue {
-    Operand out;           // where the result goes, if anywhere
-    const float *bias;     // forward: add this,
-    bool relu;             //   then clip at 0
-    Operand activations;   // input gradient: keep it only where these are positive
-    const Rule *rule;      // weight gradient: take an optimizer step with it; the result is the new weights
-    State state;           //
-    int weight_at, bias_at; //   the layer's place in the state
+    enum { STORE, BIAS, BIAS_RELU, RELU_GRADIENT, OPTIMIZE } kind;
+    Operand out;     // where the result goes, if anywhere
+    Operand in = {}; // the other input: the bias (with ld 0), the ReLU's activations, or the weights to be updated
+    State weights = {}, biases = {}; // for OPTIMIZE: the layer's part of the state,
+    const Rule *rule = NULL;         //   and the step to take
+    Operand bias_copy = {}; // the bias in the operands' precision: OPTIMIZE writes it, cuBLAS's BIAS_RELU reads it
 };
 
-// Updates `count` parameters from index i on, and returns them.
-__device__ static Four<float> optimize4(State state, Rule rule, int i, Four<float> gradients, int count) {
-    Four<float> params = load4(state.params + i, count), moment1 = {}, moment2 = {};
-    if (rule.optimizer != SGD) moment1 = load4(state.moment1 + i, count);
-    if (rule.optimizer == ADAMW) moment2 = load4(state.moment2 + i, count);
-    for (int j = 0; j < 4; j++)
-        params.at[j] -= rule.rate * cpu::direction(rule, gradients.at[j], params.at[j], moment1.at, moment2.at, j);
-    store4(state.params + i, params, count);
-    if (rule.optimizer != SGD) store4(state.moment1 + i, moment1, count);
-    if (rule.optimizer == ADAMW) store4(state.moment2 + i, moment2, count);
-    return params;
+// What the epilogue reads for `count` elements from (m,n) on. It is loaded early, so that the wait is hidden.
+struct Inputs4 {
+    Raw4 in;
+    Four<float> moment1, moment2;
+};
+
+__device__ static Inputs4 begin4(const Epilogue &e, int m, int n, int count) {
+    Inputs4 loaded = {};
+    if (e.kind != Epilogue::STORE) loaded.in = load4(e.in, m, n, count);
+    if (e.kind == Epilogue::OPTIMIZE && e.weights.moment1)
+        loaded.moment1 = load4(e.weights.moment1 + m * e.in.ld + n, count);
+    if (e.kind == Epilogue::OPTIMIZE && e.weights.moment2)
+        loaded.moment2 = load4(e.weights.moment2 + m * e.in.ld + n, count);
+    return loaded;
 }
 
-// A float of any width is positive when its bits are, read as a signed integer.
-template <class Bits>
-__device__ static void keep_where_positive(Four<float> &values, const Bits *activations, int count) {
-    Four<Bits> bits = load4(activations, count);
-    for (int j = 0; j < 4; j++) values.at[j] = bits.at[j] > 0 ? values.at[j] : 0; // the ReLU's gradient
-}
-
-// Applies the epilogue to elements (m,n..n+3) of a product with N columns.
-__device__ static void finish4(const Epilogue &e, Four<float> sums, int m, int n, int N) {
-    int count = N - n;
-    if (e.bias) {
-        Four<float> bias = load4(e.bias + n, count);
-        for (int j = 0; j < 4; j++) sums.at[j] += bias.at[j];
+__device__ static void finish4(const Epilogue &e, Rule rule, Inputs4 loaded, Four<float> sums, int m, int n,
+                               int count) {
+    Four<float> in = as_floats(loaded.in, e.in.precision);
+    for (int j = 0; j < 4; j++) {
+        float &x = sums.at[j];
+        if (e.kind == Epilogue::BIAS || e.kind == Epilogue::BIAS_RELU) x += in.at[j];
+        if (e.kind == Epilogue::BIAS_RELU) x = x < 0 ? 0 : x;
+        if (e.kind == Epilogue::RELU_GRADIENT) x = in.at[j] > 0 ? x : 0; // the ReLU's gradient
     }
-    if (e.relu)
-        for (int j = 0; j < 4; j++) sums.at[j] = sums.at[j] < 0 ? 0 : sums.at[j];
-    if (e.activations.at) {
-        size_t index = (size_t)m * e.activations.ld + n;
-        if (e.activations.precision >= FP16) keep_where_positive(sums, (const int16_t *)e.activations.at + index, count);
-        else keep_where_positive(sums, (const int32_t *)e.activations.at + index, count);
+    if (e.kind == Epilogue::OPTIMIZE) {
+        for (int j = 0; j < 4; j++)
+            sums.at[j] = in.at[j] - rule.rate * cpu::direction(rule, sums.at[j], in.at[j], loaded.moment1.at,
+                                                               loaded.moment2.at, j);
+        store4(e.weights.params + m * e.in.ld + n, sums, count);
+        if (rule.optimizer != SGD) store4(e.weights.moment1 + m * e.in.ld + n, loaded.moment1, count);
+        if (rule.optimizer == ADAMW) store4(e.weights.moment2 + m * e.in.ld + n, loaded.moment2, count);
     }
-    if (e.rule) sums = optimize4(e.state, *e.rule, e.weight_at + m * N + n, sums, count);
-    if (e.out.at) store4(e.out, (size_t)m * e.out.ld + n, sums, count);
+    if (e.out.at) store4(e.out, m, n, sums, count);
 }
 
-// Starts copying the (ROWS,COLS) tile at (row,col) of a (rows,cols) matrix, 16 bytes a thread. Beyond the matrix's edges
-// the tile is 0, which adds nothing to a sum.
+// A bias is a weight whose input is always 1. So for an optimizer step, the kernels below run one more column of blocks
+// that multiply by ones, and their sums are the bias gradient.
+__device__ static void finish_bias(const Epilogue &e, Rule rule, float gradient, int m) {
+    float *bias = &e.biases.params[m];
+    *bias -= rule.rate * cpu::direction(rule, gradient, *bias, e.biases.moment1, e.biases.moment2, m);
+    if (e.bias_copy.precision >= FP16) store4(e.bias_copy, 0, m, {{*bias}}, 1);
+}
+
+static Epilogue epilogue_of(Matmul p) {
+    return p.epilogue ? *p.epilogue : Epilogue{Epilogue::STORE, {p.c, p.ldc, FP32}};
+}
+
+// ---- Small products ----
+
+// Starts copying the (ROWS,COLS) tile at (row,col) of a (rows,cols) matrix, 16 bytes a thread. Beyond the matrix's
+// edges the tile is 0, which adds nothing to a sum.
 template <int ROWS, int COLS, class T, int LD>
 __device__ static void start_tile(T (*tile)[LD], const T *matrix, int ld, int row, int col, int rows, int cols) {
     const int PIECE = 16 / sizeof(T);
     static_assert(ROWS * COLS == PIECE * BLOCK);
     int i = threadIdx.x / (COLS / PIECE), j = threadIdx.x % (COLS / PIECE) * PIECE;
-    int count = row + i < rows ? cols - col - j : 0;
-    const T *from = matrix + (size_t)(row + i) * ld + col + j;
-    if (count >= PIECE && ld % PIECE == 0) __pipeline_memcpy_async(&tile[i][j], from, 16);
-    else if (count <= 0) *(uint4 *)&tile[i][j] = {};
-    else
-        for (int x = 0; x < PIECE; x++) tile[i][j + x] = x < count ? from[x] : T(0.0f);
+    const T *from = matrix + ((size_t)i * ld + j) + ((size_t)row * ld + col);
+    start_copy(&tile[i][j], from, row + i < rows ? cols - col - j : 0, sizeof(T) == 2 || ld % PIECE == 0);
 }
 
-// One warp's 16x16 sums. add() takes 32 bytes of K from tiles in shared memory, whose rows are LDA and LDB apart.
+template <Precision P>
+using Element = std::conditional_t<P == FP16, __half, std::conditional_t<P == BF16, __nv_bfloat16, float>>;
+
+// One warp's 16x16 sums, half a row to a lane. add() takes 32 bytes of K from tiles in shared memory.
 template <Precision P, Layout LAYOUT>
-struct WarpSums {
-    using T = std::conditional_t<P == FP16, __half, std::conditional_t<P == BF16, __nv_bfloat16, float>>;
-    static const int DEPTH = 32 / sizeof(T);
-    template <class Use, class Order>
-    using Fragment = nvcuda::wmma::fragment<Use, 16, 16, DEPTH,
-                                            std::conditional_t<P == TF32, nvcuda::wmma::precision::tf32, T>, Order>;
-    nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, DEPTH, float> sums;
-
-    __device__ WarpSums() { nvcuda::wmma::fill_fragment(sums, 0); }
-    __device__ void store(float *to) { store_matrix_sync(to, sums, 16, nvcuda::wmma::mem_row_major); }
-    __device__ void add(const T *a, int lda, const T *b, int ldb) {
-        using namespace nvcuda::wmma;
-        Fragment<matrix_a, std::conditional_t<LAYOUT == WEIGHT_GRADIENT, col_major, row_major>> left;
-        Fragment<matrix_b, std::conditional_t<LAYOUT == FORWARD, col_major, row_major>> right;
-        load_matrix_sync(left, a, lda);
-        load_matrix_sync(right, b, ldb);
-        if constexpr (P == TF32) { // round to nearest; the tensor cores alone would cut the bits off
-            for (float &x : left.x) x = __float_to_tf32(x);
-            for (float &x : right.x) x = __float_to_tf32(x);
-        }
-        mma_sync(sums, left, right, sums);
-    }
-};
-
-// The same without tensor cores: a lane sums half a row.
-template <Layout LAYOUT>
-struct WarpSums<FP32, LAYOUT> {
-    using T = float;
-    static const int DEPTH = 8;
+struct PlainSums {
     float sums[8] = {};
 
     __device__ void store(float *to) {
         for (int j = 0; j < 8; j++) to[threadIdx.x % 32 * 8 + j] = sums[j];
     }
-    __device__ void add(const T *a, int lda, const T *b, int ldb) {
+    __device__ void add(const Element<P> *a, int lda, const Element<P> *b, int ldb) {
         int m = threadIdx.x % 32 / 2, n = threadIdx.x % 2 * 8;
-        for (int k = 0; k < DEPTH; k++)
+        for (int k = 0; k < 32 / (int)sizeof *a; k++)
             for (int j = 0; j < 8; j++)
-                sums[j] += a[LAYOUT == WEIGHT_GRADIENT ? k * lda + m : m * lda + k] *
-                           b[LAYOUT == FORWARD ? (n + j) * ldb + k : k * ldb + n + j];
+                sums[j] += (float)a[LAYOUT == WEIGHT_GRADIENT ? k * lda + m : m * lda + k] *
+                           (float)b[LAYOUT == FORWARD ? (n + j) * ldb + k : k * ldb + n + j];
     }
 };
 
+// The same on the tensor cores, where it is one instruction.
+template <Precision P, Layout LAYOUT>
+struct TensorSums {
+    static const int DEPTH = 32 / sizeof(Element<P>);
+    template <class Use, bool BY_COLUMNS>
+    using Fragment = wmma::fragment<Use, 16, 16, DEPTH, std::conditional_t<P == TF32, Tf32, Element<P>>,
+                                    std::conditional_t<BY_COLUMNS, wmma::col_major, wmma::row_major>>;
+    wmma::fragment<wmma::accumulator, 16, 16, DEPTH, float> sums;
+
+    __device__ TensorSums() { wmma::fill_fragment(sums, 0); }
+    __device__ void store(float *to) { wmma::store_matrix_sync(to, sums, 16, wmma::mem_row_major); }
+    __device__ void add(const Element<P> *a, int lda, const Element<P> *b, int ldb) {
+        Fragment<wmma::matrix_a, LAYOUT == WEIGHT_GRADIENT> left;
+        Fragment<wmma::matrix_b, LAYOUT == FORWARD> right;
+        wmma::load_matrix_sync(left, a, lda);
+        wmma::load_matrix_sync(right, b, ldb);
+        if constexpr (P == TF32) { // the tensor cores alone would cut the extra bits off
+            for (float &x : left.x) x = round_to_tf32(x);
+            for (float &x : right.x) x = round_to_tf32(x);
+        }
+        wmma::mma_sync(sums, left, right, sums);
+    }
+};
+
+// A slice is as much of K as the block copies with one instruction a thread. A chunk is the slices that fit in shared
+// memory: 784 16-bit inputs do, so the first layer waits for memory only once. Rows are padded against bank conflicts.
+template <class T, Layout LAYOUT, int TILE>
+struct Chunk {
+    static const bool A_BY_K = LAYOUT == WEIGHT_GRADIENT,
+                      B_BY_K = LAYOUT != FORWARD; // whether k numbers the stored rows
+    static const int PIECE = 16 / sizeof(T), SLICE = PIECE * BLOCK / TILE,
+                     SLICES = LAYOUT == FORWARD && TILE == 16 ? 7 : 4;
+    static const int LDA = (A_BY_K ? TILE : SLICE) + PIECE, LDB = (B_BY_K ? TILE : SLICE) + PIECE;
+    T a[SLICES][A_BY_K ? SLICE : TILE][LDA], b[SLICES][B_BY_K ? SLICE : TILE][LDB];
+};
+extern __shared__ __align__(128) char dynamic_shared[];
+
 // A training step's products are small, and what they lack is threads. So a block makes only a TILE x TILE piece of c,
 // each warp makes 16x16 of that, and the warps that are left over split K among them: 8 ways for TILE 16, 2 for 32.
-// A bias is a weight whose input is always 1: with an optimizer step, one more column of blocks multiplies by ones.
 template <Precision P, Layout LAYOUT, int TILE>
 __global__ static void __launch_bounds__(BLOCK) matmul_kernel(Matmul p, Epilogue e) {
-    using T = typename WarpSums<P, LAYOUT>::T;
-    const int STAGES = 4, PIECE = 16 / sizeof(T), DEPTH = WarpSums<P, LAYOUT>::DEPTH, CHUNK = PIECE * BLOCK / TILE;
-    const int SIDE = TILE / 16, SPLIT = BLOCK / 32 / (SIDE * SIDE);
-    const bool A_BY_K = LAYOUT == WEIGHT_GRADIENT, B_BY_K = LAYOUT != FORWARD; // whether k numbers the stored rows
-    const int LDA = (A_BY_K ? TILE : CHUNK) + PIECE, LDB = (B_BY_K ? TILE : CHUNK) + PIECE; // padded against bank conflicts
-    __shared__ __align__(32) T a[STAGES][A_BY_K ? CHUNK : TILE][LDA], b[STAGES][B_BY_K ? CHUNK : TILE][LDB];
-
+    using T = Element<P>;
+    using C = Chunk<T, LAYOUT, TILE>;
+    const int DEPTH = 2 * C::PIECE, SIDE = TILE / 16, SPLIT = BLOCK / 32 / (SIDE * SIDE);
+    C &c = *(C *)dynamic_shared;
     int m0 = blockIdx.x * TILE, n0 = blockIdx.y * TILE, warp = threadIdx.x / 32;
     int m = warp % SIDE * 16, n = warp / SIDE % SIDE * 16, share = warp / (SIDE * SIDE);
-    bool for_bias = A_BY_K && n0 >= p.N;
-    auto start_chunk = [&](int chunk) {
-        int k0 = chunk * CHUNK, stage = chunk % STAGES;
-        if (k0 < p.K) {
-            if constexpr (A_BY_K) start_tile<CHUNK, TILE>(a[stage], (const T *)p.a, p.lda, k0, m0, p.K, p.M);
-            else start_tile<TILE, CHUNK>(a[stage], (const T *)p.a, p.lda, m0, k0, p.M, p.K);
-            if constexpr (B_BY_K) start_tile<CHUNK, TILE>(b[stage], (const T *)p.b, p.ldb, k0, n0, p.K, p.N);
-            else start_tile<TILE, CHUNK>(b[stage], (const T *)p.b, p.ldb, n0, k0, p.N, p.K);
-            if (for_bias && threadIdx.x % (TILE / PIECE) == 0) b[stage][threadIdx.x / (TILE / PIECE)][0] = T(1.0f);
+    int row = threadIdx.x / (TILE / 4), col = threadIdx.x % (TILE / 4) * 4; // this thread finishes four sums from here
+    int count = row < TILE && m0 + row < p.M ? p.N - n0 - col : 0;
+    bool by_ones = C::A_BY_K && n0 >= p.N;
+    for (int k = threadIdx.x; by_ones && k < C::SLICES * C::SLICE; k += BLOCK) // column 0 is the only one that is used
+        c.b[k / C::SLICE][k % C::SLICE][0] = T(1.0f);
+
+    wait_for_previous_kernel();
+    Inputs4 loaded = count > 0 ? begin4(e, m0 + row, n0 + col, count) : Inputs4{};
+    Rule rule = e.rule ? *e.rule : Rule{};
+    std::conditional_t<has_tensor_cores(P), TensorSums<P, LAYOUT>, PlainSums<P, LAYOUT>> sums;
+    for (int first = 0; first < p.K; first += C::SLICES * C::SLICE) {
+#pragma unroll
+        for (int s = 0; s < C::SLICES; s++) {
+            int k0 = first + s * C::SLICE;
+            if (k0 >= p.K) break;
+            if constexpr (C::A_BY_K) start_tile<C::SLICE, TILE>(c.a[s], (const T *)p.a, p.lda, k0, m0, p.K, p.M);
+            else start_tile<TILE, C::SLICE>(c.a[s], (const T *)p.a, p.lda, m0, k0, p.M, p.K);
+            if constexpr (!C::B_BY_K) start_tile<TILE, C::SLICE>(c.b[s], (const T *)p.b, p.ldb, n0, k0, p.N, p.K);
+            else if (!by_ones) start_tile<C::SLICE, TILE>(c.b[s], (const T *)p.b, p.ldb, k0, n0, p.K, p.N);
         }
         __pipeline_commit();
-    };
-
-    WarpSums<P, LAYOUT> sums;
-    wait_for_previous_kernel();
-#pragma unroll 1
-    for (int chunk = 1 - STAGES; chunk * CHUNK < p.K; chunk++) { // the first three rounds only start copies
-        if (chunk >= 0) {
-            __pipeline_wait_prior(STAGES - 2);
-            __syncthreads(); // this chunk is in, and every warp has left the stage that is refilled next
+        __pipeline_wait_prior(0);
+        __syncthreads(); // every thread's copies are in
+#pragma unroll 2
+        for (int at = share * DEPTH; at < min(C::SLICES * C::SLICE, p.K - first); at += SPLIT * DEPTH) {
+            unsigned s = (unsigned)at / C::SLICE, k = (unsigned)at % C::SLICE;
+            sums.add(C::A_BY_K ? &c.a[s][k][m] : &c.a[s][m][k], C::LDA, C::B_BY_K ? &c.b[s][k][n] : &c.b[s][n][k],
+                     C::LDB);
         }
-        start_chunk(chunk + STAGES - 1);
-        if (chunk < 0) continue;
-        int stage = chunk % STAGES;
-#pragma unroll
-        for (int round = 0; round < CHUNK / (SPLIT * DEPTH); round++) {
-            int k = (round * SPLIT + share) * DEPTH;
-            sums.add(A_BY_K ? &a[stage][k][m] : &a[stage][m][k], LDA, B_BY_K ? &b[stage][k][n] : &b[stage][n][k], LDB);
-        }
+        __syncthreads(); // every warp is done with the chunk
     }
 
-    float(*partial)[16 * 16] = (float(*)[16 * 16]) a;
-    __syncthreads(); // every warp is done with a, whose memory now takes the sums
+    float(*partial)[16 * 16] = (float(*)[16 * 16]) dynamic_shared;
     sums.store(partial[warp]);
-    __syncthreads(); // the sums are in; now a thread finishes four of them
-    m = threadIdx.x / (TILE / 4), n = threadIdx.x % (TILE / 4) * 4;
-    if (m >= TILE || m0 + m >= p.M) return;
+    __syncthreads(); // the sums are in
+    if (row >= TILE) return;
     Four<float> total = {};
     for (int s = 0; s < SPLIT; s++) {
-        Four<float> part = *(Four<float> *)&partial[(s * SIDE + n / 16) * SIDE + m / 16][m % 16 * 16 + n % 16];
+        Four<float> part = *(Four<float> *)&partial[(s * SIDE + col / 16) * SIDE + row / 16][row % 16 * 16 + col % 16];
         for (int j = 0; j < 4; j++) total.at[j] += part.at[j];
     }
-    if (n0 + n < p.N) finish4(e, total, m0 + m, n0 + n, p.N);
-    else if (for_bias && n == 0) optimize4(e.state, *e.rule, e.bias_at + m0 + m, total, 1);
+    if (count > 0) finish4(e, rule, loaded, total, m0 + row, n0 + col, count);
+    else if (by_ones && col == 0 && m0 + row < p.M) finish_bias(e, rule, total.at[0], m0 + row);
+}
+
+template <Precision P, Layout LAYOUT, int TILE>
+static void launch_tiles(Matmul p, Epilogue e) {
+    dim3 grid(ceil_div(p.M, TILE), ceil_div(p.N, TILE) + (e.rule != NULL));
+    size_t bytes = sizeof(Chunk<Element<P>, LAYOUT, TILE>);
+    launch_early(matmul_kernel<P, LAYOUT, TILE>, grid, BLOCK, bytes, p.stream, p, e);
 }
 
 template <Precision P, Layout LAYOUT>
 static void launch_matmul(Matmul p) {
-    Epilogue e = p.epilogue ? *p.epilogue : Epilogue{{p.c, p.ldc, FP32}};
-    int tile = p.K > 64 && ceil_div(p.M, 32) * ceil_div(p.N, 32) < 64 ? 16 : 32; // few pieces and long sums: split more
-    dim3 grid(ceil_div(p.M, tile), ceil_div(p.N, tile) + (e.rule != NULL));
-    launch_early(tile == 16 ? matmul_kernel<P, LAYOUT, 16> : matmul_kernel<P, LAYOUT, 32>, grid, BLOCK, 0, p.stream, p, e);
+    bool few_and_long = p.K > 64 && ceil_div(p.M, 32) * ceil_div(p.N, 32) < 64;
+    (few_and_long ? launch_tiles<P, LAYOUT, 16> : launch_tiles<P, LAYOUT, 32>)(p, epilogue_of(p));
 }
 
 template <Precision P>
@@ -434,31 +405,130 @@ static void matmul_fused(Matmul p) {
 }
 VERSION("fused", matmul_fused, IS_DEFAULT | FUSED | TAKES_ALL, "small tiles, K split among warps, and an epilogue");
 
-// cuBLAS is column-major, and a row-major matrix read that way is its transpose. So ask for c^T = b^T a^T.
-static void matmul_cublaslt(Matmul p) {
-    bool a_by_k = p.layout == WEIGHT_GRADIENT, b_by_k = p.layout != FORWARD;
-    cublasOperation_t first = b_by_k ? CUBLAS_OP_N : CUBLAS_OP_T, second = a_by_k ? CUBLAS_OP_T : CUBLAS_OP_N;
-    cublasLtMatmulDesc_t product;
-    cublasLtMatrixLayout_t a, b, c;
-    float one = 1, zero = 0;
-    CUBLASLT(cublasLtMatmulDescCreate, &product, cublas_compute_type(p.precision), CUDA_R_32F);
-    CUBLASLT(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_TRANSA, &first, sizeof first);
-    CUBLASLT(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_TRANSB, &second, sizeof second);
-    CUBLASLT(cublasLtMatrixLayoutCreate, &a, cublas_type(p.precision), a_by_k ? p.M : p.K, a_by_k ? p.K : p.M, p.lda);
-    CUBLASLT(cublasLtMatrixLayoutCreate, &b, cublas_type(p.precision), b_by_k ? p.N : p.K, b_by_k ? p.K : p.N, p.ldb);
-    CUBLASLT(cublasLtMatrixLayoutCreate, &c, CUDA_R_32F, p.N, p.M, p.ldc);
-    CUBLASLT(cublasLtMatmul, cublaslt_handle(), product, &one, p.b, b, p.a, a, &zero, p.c, c, p.c, c, NULL, p.workspace,
-             WORKSPACE_BYTES, p.stream);
-    for (cublasLtMatrixLayout_t layout : {a, b, c}) CUBLASLT(cublasLtMatrixLayoutDestroy, layout);
-    CUBLASLT(cublasLtMatmulDescDestroy, product);
+// ---- Large products ----
+
+// On Hopper, a block makes 128x128 of c. One thread has TMA fill a ring of stages, and two warpgroups multiply straight
+// from them (dev/matmul/17_wgmma.cu is the lesson). Two blocks share an SM, so one's epilogue hides behind the other's
+// sums.
+struct LargeStage {
+    SwizzledBox a[2], b[2];
+};
+enum { LARGE_TILE = 2 * BOX, LARGE_STAGES = 3, OVER_HALF_AN_SM = 120 << 10 };
+
+// A warp finishes its 16 rows of sums, four at a time so that their loads overlap.
+__device__ inline void finish_rows(const Epilogue &e, Rule rule, const float (*sums)[LARGE_TILE + 8], int m, int n) {
+    const int AT_ONCE = 4;
+#pragma unroll 1
+    for (int first = 0; first < 16; first += AT_ONCE) {
+        Inputs4 loaded[AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) loaded[i] = begin4(e, m + first + i, n, ALIGNED);
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++)
+            finish4(e, rule, loaded[i], *(Four<float> *)&sums[first + i][n % LARGE_TILE], m + first + i, n, ALIGNED);
+    }
 }
-VERSION("cublaslt", matmul_cublaslt, IS_DEFAULT | TAKES_ALL, "NVIDIA's cuBLASLt: the default for large products");
+
+template <Precision P, Layout LAYOUT>
+__global__ static void __launch_bounds__(BLOCK + 32, 2)
+    large_kernel(Matmul p, Epilogue e, const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMap b) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    const bool A_K_MAJOR = LAYOUT != WEIGHT_GRADIENT, B_K_MAJOR = LAYOUT == FORWARD;
+    __shared__ uint64_t full[LARGE_STAGES], empty[LARGE_STAGES];
+    LargeStage *ring = (LargeStage *)(dynamic_shared + -shared_address(dynamic_shared) % alignof(LargeStage));
+    int m0 = blockIdx.y * LARGE_TILE, n0 = blockIdx.x * LARGE_TILE, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    int m = m0 + 16 * warp, n = n0 + 4 * lane, turns = ceil_div(p.K, BOX);
+    bool by_ones = n0 >= p.N;
+    if (threadIdx.x < LARGE_STAGES)
+        mbarrier_init(&full[threadIdx.x], 1), mbarrier_init(&empty[threadIdx.x], BLOCK / 32);
+    const uint32_t ONES = P == FP16 ? 0x3c003c00 : 0x3f803f80;
+    for (int s = 0; by_ones && s < LARGE_STAGES; s++)
+        for (int i = threadIdx.x; i < BOX * BOX / 4; i += blockDim.x)
+            ((uint4 *)ring[s].b)[i] = {ONES, ONES, ONES, ONES};
+    fence_for_async();
+    __syncthreads(); // the mbarriers and the ones are there
+
+    if (warp == BLOCK / 32) {
+        for (int turn = 0; turn < turns && lane == 0; turn++) {
+            int s = turn % LARGE_STAGES;
+            mbarrier_wait(&empty[s], turn / LARGE_STAGES - 1);
+            mbarrier_expect(&full[s], by_ones ? sizeof ring->a : sizeof *ring);
+            for (int i = 0; i < 2; i++) start_box<A_K_MAJOR>(ring[s].a[i], a, m0 + i * BOX, turn * BOX, &full[s]);
+            for (int i = 0; i < 2 && !by_ones; i++)
+                start_box<B_K_MAJOR>(ring[s].b[i], b, n0 + i * BOX, turn * BOX, &full[s]);
+        }
+        return;
+    }
+    Rule rule = e.rule ? *e.rule : Rule{};
+    for (float *state : {e.weights.params, e.weights.moment1, e.weights.moment2}) // these come from memory meanwhile
+        for (int i = lane / 4, j = n0 + lane % 4 * 32; state && i < min(16, p.M - m) && j < p.N; i += 8)
+            prefetch_to_l2(state + (m + i) * p.N + j);
+    float2 sums[LARGE_TILE / 8][2] = {};
+    for (int turn = 0; turn < turns; turn++) {
+        int s = turn % LARGE_STAGES;
+        mbarrier_wait(&full[s], turn / LARGE_STAGES);
+        start_wgmmas<P, A_K_MAJOR, B_K_MAJOR>(sums, &ring[s].a[warp / 4], ring[s].b);
+        wait_for_wgmmas<1>(sums); // this stage's are still running, so it is the one before that is free
+        if (turn > 0 && lane == 0) mbarrier_arrive(&empty[(turn - 1) % LARGE_STAGES]);
+    }
+    wait_for_wgmmas<0>(sums);
+
+    // Each warp passes its 16 rows through the ring's memory, so that neighbouring lanes finish neighbouring columns.
+    float(*rows)[LARGE_TILE + 8] = (float(*)[LARGE_TILE + 8]) ring + 16 * warp;
+    sync_warps(1, BLOCK / 32); // both warpgroups are done with the ring
+#pragma unroll
+    for (int j = 0; j < LARGE_TILE / 8; j++)
+        for (int half = 0; half < 2; half++)
+            *(float2 *)&rows[8 * half + lane / 4][8 * j + lane % 4 * 2] = sums[j][half];
+    __syncwarp();
+    if (by_ones && lane < min(16, p.M - m)) finish_bias(e, rule, rows[lane][0], m + lane);
+    if (n >= p.N) return;
+
+    // The epilogue's choices, made afresh for each of 16 rows, would take longer than the sums did. Spelling out the
+    // usual case lets the compiler make them.
+    const auto USUAL = LAYOUT == FORWARD          ? Epilogue::BIAS_RELU
+                       : LAYOUT == INPUT_GRADIENT ? Epilogue::RELU_GRADIENT
+                                                  : Epilogue::OPTIMIZE;
+    if (e.kind == USUAL && p.N % 4 == 0 && m + 16 <= p.M) {
+        e.kind = USUAL, e.out.precision = P, e.in.precision = LAYOUT == INPUT_GRADIENT ? P : FP32;
+        if (USUAL == Epilogue::OPTIMIZE && rule.optimizer != SGD) return finish_rows(e, rule, rows, m, n);
+        rule.optimizer = SGD, e.weights.moment1 = e.weights.moment2 = NULL;
+        return finish_rows(e, rule, rows, m, n);
+    }
+    for (int i = 0; i < min(16, p.M - m); i++)
+        finish4(e, rule, begin4(e, m + i, n, p.N - n), *(Four<float> *)&rows[i][4 * lane], m + i, n, p.N - n);
+#endif
+}
+
+static void matmul_large(Matmul p) {
+    static const decltype(&large_kernel<FP16, FORWARD>) KERNELS[2][LAYOUTS] = {
+        {large_kernel<FP16, FORWARD>, large_kernel<FP16, INPUT_GRADIENT>, large_kernel<FP16, WEIGHT_GRADIENT>},
+        {large_kernel<BF16, FORWARD>, large_kernel<BF16, INPUT_GRADIENT>, large_kernel<BF16, WEIGHT_GRADIENT>}};
+    Epilogue e = epilogue_of(p);
+    CUtensorMap a = p.layout == WEIGHT_GRADIENT ? tensor_map(p.a, p.K, p.M, p.lda) : tensor_map(p.a, p.M, p.K, p.lda);
+    CUtensorMap b = p.layout == FORWARD ? tensor_map(p.b, p.N, p.K, p.ldb) : tensor_map(p.b, p.K, p.N, p.ldb);
+    dim3 grid(ceil_div(p.N, LARGE_TILE) + (e.rule != NULL), ceil_div(p.M, LARGE_TILE));
+    size_t bytes = LARGE_STAGES * sizeof(LargeStage) + alignof(LargeStage);
+    // With about an SM for each block, pairing them up would only leave other SMs idle.
+    if (p.layout != WEIGHT_GRADIENT && grid.x * grid.y <= 128) bytes = OVER_HALF_AN_SM;
+    auto kernel = KERNELS[p.precision == BF16][p.layout];
+    allow_shared_bytes(kernel, OVER_HALF_AN_SM);
+    kernel<<<grid, BLOCK + 32, bytes, p.stream>>>(p, e, a, b);
+}
+VERSION("large", matmul_large, IS_DEFAULT | FUSED | TAKES_FP16 | TAKES_BF16 | NEEDS_SM90A,
+        "128x128 tiles by wgmma and TMA, and an epilogue");
+
+// Of our epilogues, cuBLAS has only BIAS_RELU.
+static void matmul_cublaslt(Matmul p) {
+    Epilogue e = epilogue_of(p);
+    cublaslt_multiply(p, e.out.at, e.out.ld, e.out.precision, e.kind == Epilogue::BIAS_RELU ? e.bias_copy.at : NULL);
+}
+VERSION("cublaslt", matmul_cublaslt, IS_DEFAULT | TAKES_ALL, "NVIDIA's cuBLASLt, which takes large products");
 
 #endif
 #ifndef KERNELS_ONLY
 
 #include "mlpc/device.cuh"
-#include "mlpc/ptx.cuh"
 #include "mlpc/swap.cuh"
 
 #include <nvtx3/nvToolsExt.h>
@@ -468,7 +538,9 @@ VERSION("cublaslt", matmul_cublaslt, IS_DEFAULT | TAKES_ALL, "NVIDIA's cuBLASLt:
 __global__ static void finish_kernel(const float *c, Epilogue e, int M, int N) {
     wait_for_previous_kernel();
     int fours = ceil_div(N, 4), m = thread_number() / fours, n = thread_number() % fours * 4;
-    if (m < M) finish4(e, load4(c + (size_t)m * N + n, N - n), m, n, N);
+    if (m >= M) return;
+    Four<float> sums = load4(c + (size_t)m * N + n, N - n);
+    finish4(e, e.rule ? *e.rule : Rule{}, begin4(e, m, n, N - n), sums, m, n, N - n);
 }
 
 static void finish(const float *c, Epilogue e, int M, int N, cudaStream_t stream) {
@@ -476,7 +548,7 @@ static void finish(const float *c, Epilogue e, int M, int N, cudaStream_t stream
 }
 
 static void convert(Operand to, const float *from, int rows, int cols, cudaStream_t stream) {
-    if (to.at != from) finish(from, {to}, rows, cols, stream);
+    if (to.at != from) finish(from, {Epilogue::STORE, to}, rows, cols, stream);
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
@@ -497,13 +569,13 @@ struct Matrix {
 struct Network {
     int rows;
     Precision precision;
-    Operand w[MAX_LAYERS];
+    Operand w[MAX_LAYERS], bias[MAX_LAYERS];
     Matrix x[MAX_LAYERS + 1], dx[MAX_LAYERS + 1]; // layer l reads x[l] and writes x[l + 1]
     float *probs;
 };
 
-// What an engine consumes: the batches of some steps, shuffled, distorted and converted. There are two, so that one can be
-// filled while the other is trained on.
+// What an engine consumes: the batches of some steps, shuffled, distorted and converted. There are two, so that one can
+// be filled while the other is trained on.
 struct Feed {
     Operand x;             // (steps * rows, pixels)
     int *labels;           // (steps,rows); -1 marks padding
@@ -516,13 +588,13 @@ struct Feed {
 // How `resident` would run a network, or why it cannot.
 struct Residency {
     const char *obstacle;
-    bool cluster;
-    int rows, blocks, at_once; // the batch as padded; how many such runs fit on the GPU together
+    bool cluster = false;
+    int rows = 0, blocks = 0, at_once = 0; // the batch as padded; how many such runs fit on the GPU together
 };
 
 struct Trainer {
     Run *run;
-    bool resident, use_cublas;
+    bool resident, large; // the engine; whether `layers` has large products
     Residency residency;
     cudaStream_t stream, side, feeder; // the step; its weight gradients; the next feed
     cudaEvent_t order;
@@ -536,7 +608,7 @@ struct Trainer {
     Feed feeds[2];
     int *indices;                                  // (images in a feed), and for distorting them:
     float *affine, *noise, *field, *warped, *taps; // as in cpu::augment
-    uint4 *mail;                                   // resident's, in L2
+    struct Mailbox *mail;                          // resident's, in L2
     long long *cycles;                             // resident's, under --profile
     int op_number, only_op;                        // layers', under --profile
     char op_name[64];
@@ -568,7 +640,7 @@ __global__ static void noise_kernel(float *noise, const int *indices, Settings s
 }
 
 // x (count,x.ld) = images[indices], or all the images in order, normalized. A block does 16 images, and a thread four
-// pixels of one. With `tiled`, x is stored in the order that `resident` loads it: see load_images().
+// pixels of one. With `tiled`, x is stored in the order that `resident` loads it: see find_images().
 template <class Grey>
 __global__ static void gather_kernel(Operand x, const Grey *images, const int *indices, int count, int size, float mean,
                                      bool tiled) {
@@ -581,11 +653,12 @@ __global__ static void gather_kernel(Operand x, const Grey *images, const int *i
         Four<float> v;
         for (int j = 0; j < 4; j++) v.at[j] = pixel + j < size ? cpu::normalize(grey.at[j], mean) : 0;
         if (tiled) {
-            uint32_t *words = (uint32_t *)x.at + (size_t)blockIdx.x * 8 * x.ld + (pixel / 16 * 32 + 4 * g + q) * 4 + half;
+            uint32_t *words =
+                (uint32_t *)x.at + (size_t)blockIdx.x * 8 * x.ld + (pixel / 16 * 32 + 4 * g + q) * 4 + half;
             words[0] = pack(v.at[0], v.at[1]);
             words[2] = pack(v.at[2], v.at[3]);
         } else {
-            store4(x, (size_t)row * x.ld + pixel, v, x.ld - pixel);
+            store4(x, row, pixel, v, x.ld - pixel);
         }
     }
 }
@@ -598,7 +671,8 @@ static void fill_feed(Trainer *t, Feed *feed, int first_step, int steps) {
     Schedule schedule = {*settings, first_step, steps, r->epoch_steps, r->total_steps, t->rows};
     shuffle_kernel<<<ceil_div(count, 64), 64, 0, t->feeder>>>(*feed, t->indices, t->affine, images, schedule);
     if (settings->augment == NO_AUGMENT) {
-        gather_kernel<<<blocks, BLOCK, 0, t->feeder>>>(feed->x, images.pixels, t->indices, count, size, r->model.mean, t->resident);
+        gather_kernel<<<blocks, BLOCK, 0, t->feeder>>>(feed->x, images.pixels, t->indices, count, size, r->model.mean,
+                                                       t->resident);
         return;
     }
     if (settings->augment == ELASTIC) {
@@ -607,16 +681,16 @@ static void fill_feed(Trainer *t, Feed *feed, int first_step, int steps) {
         run(kernels.version[BLUR], Blur{t->field, t->noise, t->taps, 2 * count, images.height, images.width,
                                         cpu::ELASTIC_RADIUS, t->workspaces[2], t->feeder});
     }
-    run(kernels.version[WARP], Warp{t->warped, images.pixels, t->indices, t->affine,
-                                    settings->augment == ELASTIC ? t->field : NULL, count, images.height, images.width,
-                                    t->workspaces[2], t->feeder});
+    run(kernels.version[WARP],
+        Warp{t->warped, images.pixels, t->indices, t->affine, settings->augment == ELASTIC ? t->field : NULL, count,
+             images.height, images.width, t->workspaces[2], t->feeder});
     gather_kernel<<<blocks, BLOCK, 0, t->feeder>>>(feed->x, t->warped, NULL, count, size, r->model.mean, t->resident);
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
 // The `layers` engine: cpu::forward, cpu::backward and cpu::optimize, a kernel or two for each op
 
-// From about here a product fills the GPU, and cuBLAS's large tiles win.
+// From about here a product fills the GPU, and large tiles win.
 static bool is_large(int M, int N, int K) { return (double)M * N * K >= 1 << 28; }
 
 // Whether ReLU, bias gradient and update ride in the matmuls' epilogues. Swapping any of them takes them all out.
@@ -633,11 +707,13 @@ static bool is_wanted(Trainer *t, const char *name, int layer) {
 // A product and its epilogue, with whichever version applies. `scratch` (M,N) takes the sums of one that is not fused.
 static void multiply(Trainer *t, Layout layout, Epilogue e, float *scratch, Operand a, Operand b, int M, int N, int K,
                      cudaStream_t stream) {
-    Matmul p = {scratch, a.at, b.at, M, N, K, a.ld, b.ld, N, layout, a.precision, &e, t->workspaces[stream == t->side], stream};
-    const Version *version = kernels.version[MATMUL];
-    if (!kernels.swapped[MATMUL] && t->use_cublas && is_large(M, N, K)) version = find_version(MATMUL, "cublaslt");
+    Matmul p = {scratch, a.at, b.at, M, N, K, a.ld, b.ld, N, layout, a.precision, &e, t->workspaces[stream == t->side],
+                stream};
+    const Version *version = kernels.version[MATMUL], *cublas = find_version(MATMUL, "cublaslt");
+    if (t->large && is_large(M, N, K)) // going backward, fusing is worth more than cuBLAS's lead in the product itself
+        version = layout != FORWARD && a.precision >= FP16 && gpu.has_wgmma ? find_version(MATMUL, "large") : cublas;
     if (layout != FORWARD && (version->flags & FORWARD_ONLY)) return matmul_fused(p);
-    if (version->flags & FUSED) return run(version, p);
+    if ((version->flags & FUSED) || (version == cublas && e.kind == Epilogue::BIAS_RELU)) return run(version, p);
     if (e.rule) { // with no columns, only the blocks that update the bias are left
         Matmul bias_only = p;
         bias_only.N = 0;
@@ -648,60 +724,105 @@ static void multiply(Trainer *t, Layout layout, Epilogue e, float *scratch, Oper
     finish(scratch, e, M, N, stream);
 }
 
-static Operand as_fp32(float *values, int cols) { return {values, cols, FP32}; }
-
-// From the images in x[0] to the logits.
-static void forward(Trainer *t, const Network *net) {
+// Through the first `layers` layers, from the images in x[0].
+static void forward(Trainer *t, const Network *net, int layers) {
     const Shape *shape = &t->run->model.shape;
-    for (int l = 0; l < shape->layers; l++) {
+    for (int l = 0; l < layers; l++) {
         if (!is_wanted(t, "forward", l)) continue;
         int B = net->rows, K = shape->width[l], N = shape->width[l + 1];
         Matrix y = net->x[l + 1];
-        const float *bias = t->state.params + shape->bias[l];
-        bool hidden = l + 1 < shape->layers, own_relu = hidden && !is_fused();
-        bool relu_adds_bias = own_relu && (kernels.version[RELU]->flags & FUSED);
-        Epilogue e = {hidden && !own_relu ? y.operand : as_fp32(y.values, N), relu_adds_bias ? NULL : bias, hidden && !own_relu};
+        float *bias = t->state.params + shape->bias[l];
+        bool hidden = l + 1 < shape->layers, relu_takes_bias = kernels.version[RELU]->flags & FUSED;
+        Epilogue e = {Epilogue::BIAS, as_fp32(y.values, N), as_fp32(bias, 0)};
+        if (hidden && is_fused()) e.kind = Epilogue::BIAS_RELU, e.out = y.operand, e.bias_copy = net->bias[l];
+        else if (hidden && relu_takes_bias) e.kind = Epilogue::STORE;
         multiply(t, FORWARD, e, y.values, net->x[l].operand, net->w[l], B, N, K, t->stream);
-        if (!own_relu) continue;
-        run(kernels.version[RELU], Relu{y.values, y.values, relu_adds_bias ? bias : NULL, NULL, B, N, t->stream});
+        if (!hidden || is_fused()) continue;
+        run(kernels.version[RELU], Relu{y.values, y.values, relu_takes_bias ? bias : NULL, NULL, B, N, t->stream});
         convert(y.operand, y.values, B, N, t->stream);
     }
 }
 
-// From the logits to the losses and the gradient at the logits.
-static void measure_loss(Trainer *t, const Network *net, float *losses, const int *labels) {
-    if (!is_wanted(t, "softmax and crossentropy", UNSET)) return;
+static Crossentropy describe_loss(Trainer *t, const Network *net, float *losses, const int *labels) {
     const Shape *shape = &t->run->model.shape;
-    const Version *version = kernels.version[CROSSENTROPY];
-    Matrix dlogits = net->dx[shape->layers];
-    Crossentropy p = {losses, dlogits.values, net->x[shape->layers].values, version->flags & FUSED ? NULL : net->probs, labels,
-                      (float)t->run->options.settings.label_smoothing, net->rows, classes_of(shape), t->stream};
+    return {losses,
+            net->dx[shape->layers].values,
+            net->x[shape->layers].values,
+            kernels.version[CROSSENTROPY]->flags & FUSED ? NULL : net->probs,
+            labels,
+            (float)t->run->options.settings.label_smoothing,
+            net->rows,
+            classes_of(shape),
+            t->stream};
+}
+
+// From the logits to the losses and the gradient at the logits.
+static void measure_loss(Trainer *t, const Network *net, Crossentropy p) {
+    if (!is_wanted(t, "softmax and crossentropy", UNSET)) return;
     if (p.probs) run(kernels.version[SOFTMAX], Softmax{net->probs, p.logits, p.rows, p.cols, t->stream});
-    if ((version->flags & IS_DEFAULT) && is_fused()) return crossentropy_into(dlogits.operand, p);
-    run(version, p);
-    convert(dlogits.operand, dlogits.values, p.rows, p.cols, t->stream);
+    run(kernels.version[CROSSENTROPY], p);
+    convert(net->dx[t->run->model.shape.layers].operand, p.dlogits, p.rows, p.cols, t->stream);
+}
+
+// With few classes, the last layer is too little work to be worth three kernels. Here a block takes one image from x
+// (K) to its logits (a warp a class), its loss, and back to dx. The weights w (classes,K) are the fp32 ones.
+const int MAX_HEAD_CLASSES = 32;
+__global__ static void head_kernel(Crossentropy p, Operand x, Operand dx, Operand dlogits, const float *w,
+                                   const float *bias, int K) {
+    __shared__ float logits[MAX_HEAD_CLASSES], d[MAX_HEAD_CLASSES];
+    int row = blockIdx.x, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    wait_for_previous_kernel();
+    int label = p.labels[row];
+    float sum = lane == 0 ? bias[warp] : 0;
+#pragma unroll 2
+    for (int k = 4 * lane; k < K; k += 4 * 32) {
+        Four<float> weights = load4(w + warp * K + k, K - k), inputs = as_floats(load4(x, row, k, K - k), x.precision);
+        for (int j = 0; j < 4; j++) sum += weights.at[j] * inputs.at[j];
+    }
+    sum = warp_sum(sum);
+    if (lane == 0) logits[warp] = sum;
+    __syncthreads(); // the logits are in
+    if (warp == 0) crossentropy_row(p, row, label, logits, d);
+    __syncthreads(); // their gradient is in
+    if (warp == p.cols - 1 && lane < p.cols) store4(dlogits, row, lane, {{d[lane]}}, 1);
+    Epilogue e = {Epilogue::RELU_GRADIENT, dx, x};
+    for (int k = threadIdx.x; k < K; k += blockDim.x) {
+        Inputs4 loaded = begin4(e, row, k, 1);
+        float gradient = 0;
+#pragma unroll 10
+        for (int c = 0; c < p.cols; c++) gradient += d[c] * w[c * K + k];
+        finish4(e, {}, loaded, {{gradient}}, row, k, 1);
+    }
 }
 
 // Fused, a layer is two kernels. Its weights change only after the input gradient has read them, and nothing else
-// waits for that change, so in a large network it runs on a second stream beside the layers below.
-static void backward_fused(Trainer *t, const Network *net, const Rule *rule) {
+// waits for that change, so it runs on a second stream, beside the layers below.
+static void backward_fused(Trainer *t, const Network *net, const Rule *rule, bool head_done) {
     const Shape *shape = &t->run->model.shape;
-    bool overlap = t->use_cublas;
-#ifdef ALWAYS_OVERLAP
-    overlap = true;
-#endif
+    const State &s = t->state;
+    auto state_at = [&](int i) {
+        return State{s.params + i, s.moment1 ? s.moment1 + i : NULL, s.moment2 ? s.moment2 + i : NULL};
+    };
     for (int l = shape->layers - 1; l >= 0; l--) {
         int B = net->rows, K = shape->width[l], N = shape->width[l + 1];
         Operand dy = net->dx[l + 1].operand, x = net->x[l].operand;
-        if (l > 0 && is_wanted(t, "input gradient", l))
-            multiply(t, INPUT_GRADIENT, {net->dx[l].operand, NULL, false, x}, net->dx[l].values, dy, net->w[l], B, K, N, t->stream);
-        cudaStream_t stream = overlap && l > 0 ? t->side : t->stream;
-        if (stream == t->side) order_streams(t->stream, t->side, t->order);
-        Epilogue e = {net->precision >= FP16 ? net->w[l] : Operand{}, NULL, false, {}, rule, t->state, shape->weight[l], shape->bias[l]};
-        if (is_wanted(t, "weight gradient and update", l))
-            multiply(t, WEIGHT_GRADIENT, e, t->gradients + shape->weight[l], dy, x, N, K, B, stream);
+        if (l > 0 && !(head_done && l + 1 == shape->layers) && is_wanted(t, "input gradient", l))
+            multiply(t, INPUT_GRADIENT, {Epilogue::RELU_GRADIENT, net->dx[l].operand, x}, net->dx[l].values, dy,
+                     net->w[l], B, K, N, t->stream);
+        if (!is_wanted(t, "weight gradient and update", l)) continue;
+        State weights = state_at(shape->weight[l]);
+        Epilogue e = {Epilogue::OPTIMIZE,
+                      net->precision >= FP16 ? net->w[l] : Operand{},
+                      as_fp32(weights.params, K),
+                      weights,
+                      state_at(shape->bias[l]),
+                      rule,
+                      net->bias[l]};
+        bool aside = l > 0 && t->only_op == UNSET;
+        if (aside) order_streams(t->stream, t->side, t->order);
+        multiply(t, WEIGHT_GRADIENT, e, t->gradients + shape->weight[l], dy, x, N, K, B, aside ? t->side : t->stream);
     }
-    if (overlap) order_streams(t->side, t->stream, t->order);
+    if (t->only_op == UNSET) order_streams(t->side, t->stream, t->order);
 }
 
 // Not fused, it is the reference's backward pass, line for line.
@@ -712,11 +833,13 @@ static void backward(Trainer *t, const Network *net) {
         Matrix dy = net->dx[l + 1], dx = net->dx[l];
         float *dw = t->gradients + shape->weight[l], *dbias = t->gradients + shape->bias[l];
         if (is_wanted(t, "weight gradient", l))
-            multiply(t, WEIGHT_GRADIENT, {as_fp32(dw, K)}, dw, dy.operand, net->x[l].operand, N, K, B, t->stream);
+            multiply(t, WEIGHT_GRADIENT, {Epilogue::STORE, as_fp32(dw, K)}, dw, dy.operand, net->x[l].operand, N, K, B,
+                     t->stream);
         if (is_wanted(t, "bias gradient", l))
             run(kernels.version[REDUCE], Reduce{dbias, dy.values, B, N, t->workspaces[0], t->stream});
         if (l == 0 || !is_wanted(t, "input gradient and relu", l)) continue;
-        multiply(t, INPUT_GRADIENT, {as_fp32(dx.values, K)}, dx.values, dy.operand, net->w[l], B, K, N, t->stream);
+        multiply(t, INPUT_GRADIENT, {Epilogue::STORE, as_fp32(dx.values, K)}, dx.values, dy.operand, net->w[l], B, K, N,
+                 t->stream);
         run(kernels.version[RELU], Relu{dx.values, dx.values, NULL, net->x[l].values, B, K, t->stream});
         convert(dx.operand, dx.values, B, K, t->stream);
     }
@@ -730,8 +853,10 @@ __global__ static void direction_kernel(float *gradients, State state, const Rul
 // The fp32 weights are the true ones. 16-bit matmuls read a rounded copy.
 static void round_weights(Trainer *t, const Network *net) {
     const Shape *shape = &t->run->model.shape;
-    for (int l = 0; l < shape->layers; l++)
+    for (int l = 0; l < shape->layers; l++) {
         convert(net->w[l], t->state.params + shape->weight[l], shape->width[l + 1], shape->width[l], t->stream);
+        convert(net->bias[l], t->state.params + shape->bias[l], 1, shape->width[l + 1], t->stream);
+    }
 }
 
 static void optimize(Trainer *t, const Network *net, const Rule *rule) {
@@ -743,16 +868,25 @@ static void optimize(Trainer *t, const Network *net, const Rule *rule) {
 }
 
 static void enqueue_steps(Trainer *t, const Feed *feed, int steps) {
+    const Shape *shape = &t->run->model.shape;
     Network net = t->training;
+    int L = shape->layers;
+    bool head = is_fused() && !kernels.swapped[MATMUL] && !kernels.swapped[SOFTMAX] && !kernels.swapped[CROSSENTROPY] &&
+                classes_of(shape) <= MAX_HEAD_CLASSES;
     for (int step = 0; step < steps; step++) {
         size_t first = (size_t)step * t->rows;
         t->op_number = 0;
         net.x[0].operand = feed->x;
         net.x[0].operand.at = (char *)feed->x.at + first * feed->x.ld * operand_bytes(net.precision);
-        forward(t, &net);
-        measure_loss(t, &net, feed->losses + first, feed->labels + first);
+        Crossentropy loss = describe_loss(t, &net, feed->losses + first, feed->labels + first);
+        forward(t, &net, head ? L - 1 : L);
+        if (!head) measure_loss(t, &net, loss);
+        else if (is_wanted(t, "forward, loss and input gradient", L - 1))
+            launch_early(head_kernel, net.rows, 32 * loss.cols, 0, t->stream, loss, net.x[L - 1].operand,
+                         net.dx[L - 1].operand, net.dx[L].operand, t->state.params + shape->weight[L - 1],
+                         t->state.params + shape->bias[L - 1], shape->width[L - 1]);
         if (is_fused()) {
-            backward_fused(t, &net, feed->rules + step);
+            backward_fused(t, &net, feed->rules + step, head);
         } else {
             backward(t, &net);
             optimize(t, &net, feed->rules + step);
@@ -765,7 +899,8 @@ static void train_layers(Trainer *t, const Feed *feed, float *losses, int steps)
     if (feed->graph && steps == t->feed_steps) CUDA_CHECK(cudaGraphLaunch(feed->graph, t->stream));
     else enqueue_steps(t, feed, steps);
     size_t bytes = t->training.rows * sizeof(float);
-    CUDA_CHECK(cudaMemcpy2DAsync(losses, bytes, feed->losses, t->rows * sizeof(float), bytes, steps, cudaMemcpyDeviceToDevice, t->stream));
+    CUDA_CHECK(cudaMemcpy2DAsync(losses, bytes, feed->losses, t->rows * sizeof(float), bytes, steps,
+                                 cudaMemcpyDeviceToDevice, t->stream));
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
@@ -795,11 +930,17 @@ enum {
     CLUSTER_BLOCKS = 16,
     IMAGE_STAGES = 3,
 };
-enum { SUMS_READY = 1, GRADIENTS_READY, SECOND_LAYER_READY }; // barriers
+// Barriers: three between the first-layer warps and the heads, then two between the keeper and the heads.
+enum { SUMS_READY = 1, LOGITS_SENT, DHIDDEN_READY, WEIGHTS_READY, GRADIENTS_READY };
 
-// The update adds rate * gradient * image to the weights, so rate * gradient is an fp16 operand, and would underflow at a
-// small rate. Holding the weights times 256, which is exact, puts that error below the rounding of an fp32 weight.
+// The update adds rate * gradient * image to the weights, so rate * gradient is an fp16 operand, and would underflow at
+// a small rate. Holding the weights times 256, which is exact, puts that error below the rounding of an fp32 weight.
 const float WEIGHT_SCALE = 256;
+
+// An image's letters in L2. A letter is four of its 16 logits: letter q has classes 2q, 2q + 1, 2q + 8 and 2q + 9.
+struct alignas(128) Mailbox {
+    uint4 shares[MAX_BLOCKS][4], answer[4];
+};
 
 struct Resident {
     float *w1, *b1, *w2, *b2;
@@ -810,55 +951,103 @@ struct Resident {
     float *losses; // (steps,batch)
     int first_step, steps, batch, groups;
     float smoothing;
-    uint4 *mail;
+    Mailbox *mail;
     long long *cycles;
 };
 
 struct Shared {
-    float4 sums[2][FIRST_WARPS][HEAD_WARPS][32]; // each first-layer warp's part of (8 images,16 units), for each head warp
-    uint2 hidden[4 * MAX_GROUPS][32];            // (16 units,8 images), for each 8 images
-    uint2 dhidden[4 * MAX_GROUPS][32];           // the same shape; times -rate * WEIGHT_SCALE / batch
-    uint2 dlogits[4 * MAX_GROUPS][32];           // (8 images,16 classes)
-    uint4 w2_forward[32], w2_backward[32];       // the keeper's weights as operands
-    float4 b1[32], b2[32];                       //
-    uint4 logits_mail[2][CLUSTER_BLOCKS][4];     // in a cluster: the shares of the two images that this block owns,
-    uint4 dlogits_mail[32][4];                   //   and what comes back for all
-    uint64_t images_ready[IMAGE_STAGES];
-#ifdef ASYNC_MAIL
-    uint64_t up_ready[2], down_ready[4];
-#endif
+    float4 sums[2][FIRST_WARPS][HEAD_WARPS]
+               [32];                       // each first-layer warp's part of (8 images,16 units), for each head warp
+    uint2 hidden[4 * MAX_GROUPS][32];      // (16 units,8 images), for each 8 images
+    uint2 dhidden[4 * MAX_GROUPS][32];     // the same shape; times -rate * WEIGHT_SCALE / batch
+    uint2 dlogits[4 * MAX_GROUPS][32];     // (8 images,16 classes)
+    uint4 w2_forward[32], w2_backward[32]; // the keeper's weights as operands
+    float4 b1[32], b2[32];                 //
+    uint4 identity[32];
+    float4 shares[2][CLUSTER_BLOCKS][4],
+        answers[32][4]; // in a cluster: letters for the two images that this block owns, and for all
+    uint64_t shares_ready[2], answers_ready[HEAD_WARPS], images_ready[IMAGE_STAGES];
 };
-extern __shared__ __align__(128) uint4 staged_images[]; // in a cluster: (IMAGE_STAGES, a batch)
-
-// ---- The exchange ----
-// A letter is four of an image's 16 logits. Each float carries the step's parity in its lowest bit, so a reader can tell a
-// new one from the last step's by looking: there is no flag, no fence and no barrier. Nobody can get two steps ahead,
-// since sending the next letter needs the answer to this one. In a cluster, letters go straight into the reader's shared
-// memory; without one they go through L2.
-
-__device__ static uint4 stamp(float4 v, int step) {
-    auto one = [=](float x) { return (__float_as_uint(x) & ~1u) | (step & 1); };
-    return {one(v.x), one(v.y), one(v.z), one(v.w)};
-}
-
-// Waits for `count` letters, `stride` apart. The rest of `letters` is 0.
-template <bool CLUSTER, int N>
-__device__ static void receive(float4 (&letters)[N], const uint4 *mailbox, int stride, int count, int step) {
-    uint32_t stale;
-    do {
-        uint4 v[N] = {};
-        for (int i = 0; i < N; i++)
-            if (i < count) v[i] = CLUSTER ? load_from_shared(mailbox + i * stride) : load_from_l2(mailbox + i * stride);
-        stale = 0;
-        for (int i = 0; i < N; i++) {
-            if (i < count) stale |= (v[i].x ^ step) | (v[i].y ^ step) | (v[i].z ^ step) | (v[i].w ^ step);
-            letters[i] = *(float4 *)&v[i];
-        }
-    } while (__any_sync(ALL_LANES, stale & 1));
-}
 
 __device__ static float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
 __device__ static float4 operator*(float s, float4 a) { return {s * a.x, s * a.y, s * a.z, s * a.w}; }
+
+// ---- The exchange ----
+// Image i's owner is head warp i / blocks of block i % blocks. Nobody can get a step ahead of its reader, since sending
+// the next letter needs the answer to this one. So one place for each letter is enough.
+
+// In a cluster, a letter goes straight into the reader's shared memory, and an mbarrier there counts its bytes.
+struct ClusterPost {
+    Shared &s;
+    int warp, lane;
+
+    __device__ ClusterPost(Shared &s, const Resident &, int warp) : s(s), warp(warp), lane(threadIdx.x % 32) {}
+    __device__ void begin_step(bool is_owner, bool has_images) const {
+        if (lane == 0 && is_owner) mbarrier_expect(&s.shares_ready[warp], sizeof s.shares[0]);
+        if (lane == 0 && has_images) mbarrier_expect(&s.answers_ready[warp], 8 * sizeof s.answers[0]);
+    }
+    __device__ void send_share(int image, float4 letter, int) const {
+        int owner = image / CLUSTER_BLOCKS;
+        store_to_block(&s.shares[owner][blockIdx.x][lane % 4], letter, &s.shares_ready[owner], image % CLUSTER_BLOCKS);
+    }
+    // Lane 4g + q gets the sum of the letters q from blocks g, g + 8, ...
+    __device__ float4 receive_shares(int, int step) const {
+        mbarrier_wait(&s.shares_ready[warp], step);
+        return s.shares[warp][lane / 4][lane % 4] + s.shares[warp][lane / 4 + 8][lane % 4];
+    }
+    __device__ void send_answer(int image, float4 letter, int) const {
+        for (int half = 0; half < 2; half++)
+            store_to_block(&s.answers[image][lane % 4], letter, &s.answers_ready[image / 8], 8 * half + lane / 4);
+    }
+    // Lane 4g + q gets letter q of this warp's image g, in each group.
+    __device__ void receive_answers(float4 (&letters)[1], int step) const {
+        mbarrier_wait(&s.answers_ready[warp], step);
+        letters[0] = s.answers[8 * warp + lane / 4][lane % 4];
+    }
+};
+
+// Without one, letters go through L2. Each float carries the step's parity in its lowest bit, so a reader can tell a
+// new one from the last step's by looking at it: there is no flag to wait for, and so no fence before the flag.
+struct L2Post {
+    const Resident &p;
+    int warp, lane;
+
+    __device__ L2Post(Shared &, const Resident &p, int warp) : p(p), warp(warp), lane(threadIdx.x % 32) {}
+    __device__ void send(uint4 *to, float4 v, int step) const {
+        auto stamp = [&](float x) { return (__float_as_uint(x) & ~1u) | ((p.first_step + step) & 1); };
+        store_to_l2(to, {stamp(v.x), stamp(v.y), stamp(v.z), stamp(v.w)});
+    }
+    template <int N>
+    __device__ void receive(float4 (&letters)[N], const uint4 *from, int stride, int count, int step) const {
+        uint32_t now = p.first_step + step, stale;
+        uint4 v[N];
+        for (int i = 0; i < N; i++) v[i] = {};
+        do {
+            for (int i = 0; i < N; i++)
+                if (i < count) v[i] = load_from_l2(from + i * stride);
+            stale = 0;
+            for (int i = 0; i < N; i++)
+                if (i < count) stale |= (v[i].x ^ now) | (v[i].y ^ now) | (v[i].z ^ now) | (v[i].w ^ now);
+        } while (__any_sync(ALL_LANES, opaque(stale) & 1));
+        for (int i = 0; i < N; i++) letters[i] = *(float4 *)&v[i];
+    }
+    __device__ void begin_step(bool, bool) const {}
+    __device__ void send_share(int image, float4 letter, int step) const {
+        send(&p.mail[image].shares[blockIdx.x][lane % 4], letter, step);
+    }
+    __device__ float4 receive_shares(int image, int step) const {
+        float4 v[MAX_BLOCKS / 8];
+        receive(v, &p.mail[image].shares[lane / 4][lane % 4], 8 * 4, ceil_div(gridDim.x - lane / 4, 8), step);
+        return ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
+    }
+    __device__ void send_answer(int image, float4 letter, int step) const {
+        if (lane < 4) send(&p.mail[image].answer[lane], letter, step);
+    }
+    __device__ void receive_answers(float4 (&letters)[MAX_GROUPS], int step) const {
+        receive(letters, &p.mail[8 * warp + lane / 4].answer[lane % 4], 32 * sizeof(Mailbox) / sizeof(uint4), p.groups,
+                step);
+    }
+};
 
 // Reads and writes a matrix that may be smaller than the tiles. What lies outside is 0, and stays 0 in training.
 struct Padded {
@@ -873,13 +1062,14 @@ struct Padded {
 // ---- The first-layer warps ----
 
 // Where this lane's images for a step are. A piece holds four pixels of image g and of image g + 8, as a left operand.
-// The lane's columns 2q and 2q + 1 in a strip's two halves are therefore pixels 4q to 4q + 3; a sum does not mind the order.
+// The lane's columns 2q and 2q + 1 in a strip's two halves are therefore pixels 4q to 4q + 3; a sum does not mind the
+// order.
 template <bool CLUSTER, int TILES>
 __device__ static const uint4 *find_images(Shared &s, const Resident &p, int step, int group) {
     int mine = threadIdx.x / 32 * STRIPS * 32 + threadIdx.x % 32;
     if (!CLUSTER) return p.images + (step * p.groups + group) * TILES * TILE_PIECES + mine;
     mbarrier_wait(&s.images_ready[step % IMAGE_STAGES], step / IMAGE_STAGES);
-    return staged_images + step % IMAGE_STAGES * TILES * TILE_PIECES + mine;
+    return (const uint4 *)dynamic_shared + step % IMAGE_STAGES * TILES * TILE_PIECES + mine;
 }
 
 template <bool CLUSTER, int TILES>
@@ -887,63 +1077,83 @@ __device__ static void first_layer(Shared &s, const Resident &p) {
     int warp = threadIdx.x / 32, lane = threadIdx.x % 32, groups = CLUSTER ? 1 : p.groups;
     int unit = UNITS * blockIdx.x + lane / 4, pixel = 16 * STRIPS * warp + 4 * (lane % 4);
     Padded w1 = {p.w1, p.hidden, p.pixels};
-    float4 w[2 * STRIPS]; // each (16 units,8 pixels)
+    float4 w[2 * STRIPS];   // each (16 units,8 pixels)
     uint4 x[STRIPS][TILES]; // each (16 images,16 pixels). As one is used for the last time, the next is loaded over it.
 #pragma unroll
     for (int j = 0; j < 2 * STRIPS; j++) {
         int k = pixel + j / 2 * 16 + j % 2 * 2;
-        w[j] = WEIGHT_SCALE * float4{w1.get(unit, k), w1.get(unit, k + 1), w1.get(unit + 8, k), w1.get(unit + 8, k + 1)};
+        w[j] =
+            WEIGHT_SCALE * float4{w1.get(unit, k), w1.get(unit, k + 1), w1.get(unit + 8, k), w1.get(unit + 8, k + 1)};
     }
     const uint4 *next = find_images<CLUSTER, TILES>(s, p, 0, 0);
     auto load_strip = [&](int k) {
-        for (int t = 0; t < TILES; t++) x[k][t] = CLUSTER ? next[t * TILE_PIECES + 32 * k] : __ldg(&next[t * TILE_PIECES + 32 * k]);
+        for (int t = 0; t < TILES; t++)
+            x[k][t] = CLUSTER ? next[t * TILE_PIECES + 32 * k] : __ldg(&next[t * TILE_PIECES + 32 * k]);
     };
 #pragma unroll
     for (int k = 0; k < STRIPS; k++) load_strip(k);
+    if (warp == 0) s.identity[lane] = identity_operand();
+
+    auto forward = [&](int group, bool load_next) { // z = x w^T
+        float4 z[TILES][2] = {};
+#pragma unroll
+        for (int k = 0; k < STRIPS; k++) {
+            float4 left = w[2 * k], right = w[2 * k + 1]; // rounded to fp16, sums have a right operand's layout
+            for (int t = 0; t < TILES; t++) {
+                mma(z[t][0], x[k][t], pack(left.x, left.y), pack(right.x, right.y));
+                mma(z[t][1], x[k][t], pack(left.z, left.w), pack(right.z, right.w));
+            }
+            if (load_next) load_strip(k);
+        }
+        for (int t = 0; t < TILES; t++) {
+            s.sums[group % 2][warp][2 * t][lane] = {z[t][0].x, z[t][0].y, z[t][1].x, z[t][1].y};
+            s.sums[group % 2][warp][2 * t + 1][lane] = {z[t][0].z, z[t][0].w, z[t][1].z, z[t][1].w};
+        }
+        sync_warps(SUMS_READY, FIRST_WARPS + HEAD_WARPS);
+    };
+    auto transpose_images = [&] {
+        uint4 identity = s.identity[lane]; // read here, so that the compiler cannot move the transposing any earlier
+#pragma unroll
+        for (int k = 0; k < STRIPS; k++)
+            for (int t = 0; t < TILES; t++)
+                transpose(x[k][t].x, x[k][t].y, identity), transpose(x[k][t].z, x[k][t].w, identity);
+    };
+    auto update = [&](int group) { // w += dhidden^T x
+        uint4 dhidden[TILES];
+        for (int t = 0; t < TILES; t++) {
+            uint2 first = s.dhidden[4 * group + 2 * t][lane], second = s.dhidden[4 * group + 2 * t + 1][lane];
+            dhidden[t] = make_uint4(first.x, first.y, second.x, second.y);
+        }
+#pragma unroll
+        for (int k = 0; k < STRIPS; k++) {
+            for (int t = 0; t < TILES; t++) {
+                mma(w[2 * k], dhidden[t], x[k][t].x, x[k][t].y);
+                mma(w[2 * k + 1], dhidden[t], x[k][t].z, x[k][t].w);
+            }
+            load_strip(k);
+        }
+    };
 
     for (int step = 0; step < p.steps; step++) {
-        for (int group = 0; group < groups; group++) { // forward: z = x w^T
-            float4 z[TILES][2] = {};
-            if (group + 1 < groups) next = find_images<CLUSTER, TILES>(s, p, step, group + 1);
-#pragma unroll
-            for (int k = 0; k < STRIPS; k++) {
-                float4 left = w[2 * k], right = w[2 * k + 1]; // rounded to fp16, sums have a right operand's layout
-                for (int t = 0; t < TILES; t++) {
-                    mma(z[t][0], x[k][t], pack(left.x, left.y), pack(right.x, right.y));
-                    mma(z[t][1], x[k][t], pack(left.z, left.w), pack(right.z, right.w));
-                }
-                if (group + 1 < groups) load_strip(k);
-            }
-            for (int t = 0; t < TILES; t++) {
-                s.sums[group % 2][warp][2 * t][lane] = {z[t][0].x, z[t][0].y, z[t][1].x, z[t][1].y};
-                s.sums[group % 2][warp][2 * t + 1][lane] = {z[t][0].z, z[t][0].w, z[t][1].z, z[t][1].w};
-            }
-            sync_warps(SUMS_READY, FIRST_WARPS + HEAD_WARPS);
+        for (int group = 0; group + 1 < groups; group++) {
+            next = find_images<CLUSTER, TILES>(s, p, step, group + 1);
+            forward(group, true);
         }
-        for (int group = groups - 1; group >= 0; group--) { // update: w += dhidden^T x, from the group still in registers
-#pragma unroll
-            for (int k = 0; k < STRIPS; k++)
-                for (int t = 0; t < TILES; t++) {
-                    transpose(x[k][t].x, x[k][t].y);
-                    transpose(x[k][t].z, x[k][t].w);
-                }
-            next = find_images<CLUSTER, TILES>(s, p, group > 0 ? step : min(step + 1, p.steps - 1), max(group - 1, 0));
-            if (group == groups - 1) sync_warps(GRADIENTS_READY, RESIDENT_WARPS); // the above hid behind the exchange
-            uint4 dhidden[TILES];
-            for (int t = 0; t < TILES; t++) {
-                uint2 first = s.dhidden[4 * group + 2 * t][lane], second = s.dhidden[4 * group + 2 * t + 1][lane];
-                dhidden[t] = make_uint4(first.x, first.y, second.x, second.y);
-            }
-#pragma unroll
-            for (int k = 0; k < STRIPS; k++) {
-                for (int t = 0; t < TILES; t++) {
-                    mma(w[2 * k], dhidden[t], x[k][t].x, x[k][t].y);
-                    mma(w[2 * k + 1], dhidden[t], x[k][t].z, x[k][t].w);
-                }
-                load_strip(k);
-            }
+        forward(groups - 1, false); // the last group stays in registers, and the update begins with it
+        sync_warps(LOGITS_SENT, FIRST_WARPS + HEAD_WARPS); // now the tensor cores are idle until the answers come
+        transpose_images();
+        const uint4 *next_step = find_images<CLUSTER, TILES>(s, p, min(step + 1, p.steps - 1), 0);
+        sync_warps(DHIDDEN_READY, FIRST_WARPS + HEAD_WARPS);
+        for (int group = groups - 1; group > 0; group--) {
+            next = find_images<CLUSTER, TILES>(s, p, step, group - 1);
+            update(group);
+            transpose_images();
         }
+        next = next_step;
+        update(0);
     }
+    unit = (int)opaque(unit),
+    pixel = (int)opaque(pixel); // or the addresses and bounds above are kept in registers all along
 #pragma unroll
     for (int j = 0; j < 2 * STRIPS; j++) {
         int k = pixel + j / 2 * 16 + j % 2 * 2;
@@ -965,7 +1175,8 @@ __device__ static void fetch_images(Shared &s, const Resident &p, int step) {
     } else if (lane == 0) {
         int stage = step % IMAGE_STAGES, slice = pieces / CLUSTER_BLOCKS, first = blockIdx.x * slice;
         mbarrier_expect(&s.images_ready[stage], 16 * pieces);
-        copy_to_cluster(staged_images + stage * pieces + first, images + first, 16 * slice, &s.images_ready[stage]);
+        copy_to_cluster((uint4 *)dynamic_shared + stage * pieces + first, images + first, 16 * slice,
+                        &s.images_ready[stage]);
     }
     __syncwarp();
 }
@@ -976,8 +1187,10 @@ __device__ static void keeper(Shared &s, const Resident &p) {
     Padded w2 = {p.w2, p.classes, p.hidden}, bias1 = {p.b1, 1, p.hidden}, bias2 = {p.b2, 1, p.classes};
     float4 w[2]; // each (16 units,8 classes). Every block keeps all of b2, and makes the same change to it.
     for (int h = 0; h < 2; h++)
-        w[h] = {w2.get(8 * h + c, unit + g), w2.get(8 * h + c + 1, unit + g), w2.get(8 * h + c, unit + g + 8), w2.get(8 * h + c + 1, unit + g + 8)};
-    float4 b1 = {bias1.get(0, unit + c), bias1.get(0, unit + c + 1), bias1.get(0, unit + c + 8), bias1.get(0, unit + c + 9)};
+        w[h] = {w2.get(8 * h + c, unit + g), w2.get(8 * h + c + 1, unit + g), w2.get(8 * h + c, unit + g + 8),
+                w2.get(8 * h + c + 1, unit + g + 8)};
+    float4 b1 = {bias1.get(0, unit + c), bias1.get(0, unit + c + 1), bias1.get(0, unit + c + 8),
+                 bias1.get(0, unit + c + 9)};
     float4 b2 = {bias2.get(0, c), bias2.get(0, c + 1), bias2.get(0, c + 8), bias2.get(0, c + 9)};
     for (int step = 0; step < IMAGE_STAGES; step++) fetch_images<CLUSTER, TILES>(s, p, step);
 
@@ -987,10 +1200,11 @@ __device__ static void keeper(Shared &s, const Resident &p) {
         transpose(operand.x, operand.y);
         transpose(operand.z, operand.w);
         s.w2_forward[lane] = operand, s.b1[lane] = b1, s.b2[lane] = b2;
-        sync_warps(SECOND_LAYER_READY, 1 + HEAD_WARPS);
-        if (step > 0) fetch_images<CLUSTER, TILES>(s, p, step - 1 + IMAGE_STAGES); // into the stage that the last step left
+        sync_warps(WEIGHTS_READY, 1 + HEAD_WARPS);
+        if (step > 0)
+            fetch_images<CLUSTER, TILES>(s, p, step - 1 + IMAGE_STAGES); // into the stage that the last step left
         float rate = -p.rules[step].rate * p.rules[step].per_image;
-        sync_warps(GRADIENTS_READY, RESIDENT_WARPS); // and so every block has finished its forward pass
+        sync_warps(GRADIENTS_READY, 1 + HEAD_WARPS); // and so every block has finished its forward pass
 
         const uint32_t one = pack(1, 1); // a row of ones sums a matrix over the images
         const uint4 ones = {one, one, one, one};
@@ -1018,96 +1232,62 @@ __device__ static void keeper(Shared &s, const Resident &p) {
         w2.set(8 * h + c, unit + g + 8, w[h].z), w2.set(8 * h + c + 1, unit + g + 8, w[h].w);
     }
     if (g > 0) return;
-    bias1.set(0, unit + c, b1.x), bias1.set(0, unit + c + 1, b1.y), bias1.set(0, unit + c + 8, b1.z), bias1.set(0, unit + c + 9, b1.w);
-    if (blockIdx.x == 0) bias2.set(0, c, b2.x), bias2.set(0, c + 1, b2.y), bias2.set(0, c + 8, b2.z), bias2.set(0, c + 9, b2.w);
+    bias1.set(0, unit + c, b1.x), bias1.set(0, unit + c + 1, b1.y), bias1.set(0, unit + c + 8, b1.z),
+        bias1.set(0, unit + c + 9, b1.w);
+    if (blockIdx.x == 0)
+        bias2.set(0, c, b2.x), bias2.set(0, c + 1, b2.y), bias2.set(0, c + 8, b2.z), bias2.set(0, c + 9, b2.w);
 }
 
 // ---- The head warps ----
 
-static const char *const PHASES[] = {"first layer: update and forward", "sum across warps, ReLU, logits", "logits travel to their owner",
-                                     "softmax", "gradients travel back", "hidden gradient"};
-
-// Counts one warp's cycles in each phase. Without PROFILE it compiles to nothing.
-template <bool PROFILE>
-struct PhaseClock {
-    uint32_t last = PROFILE ? (uint32_t)clock() : 0, cycles[COUNT_OF(PHASES)] = {};
-    __device__ void end(int phase) {
-        if (!PROFILE) return;
-        uint32_t now = (uint32_t)clock();
-        cycles[phase] += now - last;
-        last = now;
-    }
-};
+static const char *const PHASES[] = {"first layer: update and forward", "sum across warps, ReLU, logits",
+                                     "logits travel to their owner",    "softmax",
+                                     "gradients travel back",           "hidden gradient"};
 
 // 0xffff for each of two fp16 activations that is positive.
 __device__ static uint32_t relu_mask(uint32_t pair) { return __hgt2_mask(*(__half2 *)&pair, __float2half2_rn(0)); }
 
-// One image's owner: lane 4g + q adds up the letters q of blocks g, g + 8, ..., and answers blocks g and g + 8.
-// Letter q holds classes 2q, 2q + 1, 2q + 8 and 2q + 9. Returns the image's loss.
-template <bool CLUSTER, bool PROFILE>
-__device__ static float own_image(Shared &s, const Resident &p, PhaseClock<PROFILE> &clock, int image, float4 wanted, float4 b2, bool real, int step) {
-    int lane = threadIdx.x % 32, g = lane / 4, q = lane % 4;
-    float4 shares[(CLUSTER ? CLUSTER_BLOCKS : MAX_BLOCKS) / 8];
-    const uint4 *mailbox = CLUSTER ? s.logits_mail[image / CLUSTER_BLOCKS][0] : p.mail + image * (MAX_BLOCKS + 2) * 4;
-#ifdef ASYNC_MAIL
-    if (CLUSTER) {
-        if (lane == 0) mbarrier_expect(&s.up_ready[image / 16], 1024);
-        mbarrier_wait(&s.up_ready[image / 16], step - p.first_step);
-        shares[0] = *(float4 *)&mailbox[lane], shares[1] = *(float4 *)&mailbox[lane + 32];
-    } else
-#endif
-    receive<CLUSTER>(shares, mailbox + lane, 32, CLUSTER ? 2 : ceil_div(gridDim.x - g, 8), step);
-    clock.end(2);
-    float4 sum = shares[0];
-    for (int i = 1; i < COUNT_OF(shares); i++) sum = sum + shares[i];
-    float z[4] = {sum.x, sum.y, sum.z, sum.w}, bias[4] = {b2.x, b2.y, b2.z, b2.w};
-    for (int bit = 4; bit < 32; bit *= 2)
-        for (int j = 0; j < 4; j++) z[j] += __shfl_xor_sync(ALL_LANES, z[j], bit);
-    for (int j = 0; j < 4; j++) z[j] += bias[j];
-
-    float top = warp_max(fmaxf(fmaxf(z[0], z[1]), fmaxf(z[2], z[3])), 4);
-    float4 e = {__expf(z[0] - top), __expf(z[1] - top), __expf(z[2] - top), __expf(z[3] - top)};
+// The owner's softmax, in lanes of four: q has classes 2q, 2q + 1, 2q + 8 and 2q + 9. Returns the probabilities.
+// Shifting by the maximum costs two shuffles on the critical path, so it is done only if the plain sum is out of range.
+__device__ static float4 softmax_in_fours(float4 z, float *log_total) {
+    float top = 0;
+    float4 e = {quick_exp(z.x), quick_exp(z.y), quick_exp(z.z), quick_exp(z.w)};
     float total = warp_sum((e.x + e.y) + (e.z + e.w), 4);
-    uint4 answer = stamp(__fdividef(real, total) * e + -1 * wanted, step);
-    if (CLUSTER) {
-#ifdef ASYNC_MAIL
-        store_async(&s.dlogits_mail[image][q], &s.down_ready[image / 8], g, answer);
-        store_async(&s.dlogits_mail[image][q], &s.down_ready[image / 8], g + 8, answer);
-#else
-        store_to_block(&s.dlogits_mail[image][q], g, answer);
-        store_to_block(&s.dlogits_mail[image][q], g + 8, answer);
-#endif
-    } else if (g == 0) {
-        store_to_l2(p.mail + (image * (MAX_BLOCKS + 2) + MAX_BLOCKS) * 4 + q, answer);
+    if (__builtin_expect(!(total > 1e-20f && total < 1e20f), 0)) { // the same in every lane
+        top = warp_max(fmaxf(fmaxf(z.x, z.y), fmaxf(z.z, z.w)), 4);
+        e = {quick_exp(z.x - top), quick_exp(z.y - top), quick_exp(z.z - top), quick_exp(z.w - top)};
+        total = warp_sum((e.x + e.y) + (e.z + e.w), 4);
     }
-    clock.end(3);
-    return top + __logf(total) - warp_sum(wanted.x * z[0] + wanted.y * z[1] + wanted.z * z[2] + wanted.w * z[3], 4);
+    *log_total = top + __logf(total);
+    return quick_reciprocal(total) * e;
 }
 
 template <bool CLUSTER, int TILES, bool PROFILE>
-__device__ static void head(Shared &s, const Resident &p) {
-    int warp = threadIdx.x / 32 - FIRST_WARPS - 1, lane = threadIdx.x % 32, g = lane / 4, q = lane % 4;
-    int groups = CLUSTER ? 1 : p.groups, rows = 16 * TILES * groups, blocks = CLUSTER ? CLUSTER_BLOCKS : gridDim.x;
-    int owned = warp * blocks + blockIdx.x;
-    bool has_images = warp < 2 * TILES;
-    int next_label = owned < rows ? p.labels[owned] : -1;
+__device__ static void head(Shared &s, const Resident &p, int warp) {
+    int lane = threadIdx.x % 32, g = lane / 4, q = lane % 4, groups = CLUSTER ? 1 : p.groups,
+        rows = 16 * TILES * groups;
+    int owned = warp * gridDim.x + blockIdx.x, next_label = owned < rows ? p.labels[owned] : -1;
+    bool is_owner = owned < rows, has_images = TILES == 2 || warp < 2;
     Rule next_rule = p.rules[0];
-    PhaseClock<PROFILE> clock;
-    for (int i = 0, step = p.first_step; i < p.steps; i++, step++) {
+    std::conditional_t<CLUSTER, ClusterPost, L2Post> post(s, p, warp);
+    PhaseClock<PROFILE, COUNT_OF(PHASES)> clock;
+    for (int step = 0; step < p.steps; step++) {
         // While the first layer works, make ready whatever does not depend on it.
-        sync_warps(SECOND_LAYER_READY, 1 + HEAD_WARPS);
+        post.begin_step(is_owner, has_images);
+        sync_warps(WEIGHTS_READY, 1 + HEAD_WARPS);
         uint4 w2_forward = s.w2_forward[lane], w2_backward = s.w2_backward[lane];
         float4 b1 = s.b1[lane], b2 = s.b2[lane], wanted;
         int label = next_label;
         float scale = -WEIGHT_SCALE * next_rule.rate * next_rule.per_image;
         for (int j = 0; j < 4; j++) { // a class that does not exist gets a logit that no softmax will notice
             int c = 2 * q + j % 2 + j / 2 * 8;
-            (&wanted.x)[j] = c < p.classes && label >= 0 ? cpu::target(c, label, p.smoothing, p.classes) : 0;
+            (&wanted.x)[j] = c < p.classes ? cpu::target(c, label, p.smoothing, p.classes) : 0;
             if (c >= p.classes) (&b2.x)[j] = -1e30f;
         }
-        if (i + 1 < p.steps) {
-            if (owned < rows) next_label = p.labels[(i + 1) * rows + owned];
-            next_rule = p.rules[i + 1];
+        if (blockIdx.x > 0) b2 = {}; // the bias joins block 0's share
+        if (step + 1 < p.steps) {
+            if (is_owner) next_label = p.labels[(step + 1) * rows + owned];
+            next_rule = p.rules[step + 1];
         }
 
         for (int group = 0; group < groups; group++) {
@@ -1118,73 +1298,66 @@ __device__ static void head(Shared &s, const Resident &p) {
             for (int w = 1; w < FIRST_WARPS; w++) z = z + s.sums[group % 2][w][warp][lane];
             z = 1 / WEIGHT_SCALE * z + b1;
             uint2 h = {pack(z.x < 0 ? 0 : z.x, z.y < 0 ? 0 : z.y), pack(z.z < 0 ? 0 : z.z, z.w < 0 ? 0 : z.w)};
-            float4 low = {}, high = {}; // only the top 8 of the product's 16 rows are used
+            float4 low = {b2.x, b2.y}, high = {b2.z, b2.w}; // only the top 8 of the product's 16 rows are used
             mma(low, {h.x, 0, h.y, 0}, w2_forward.x, w2_forward.y);
             mma(high, {h.x, 0, h.y, 0}, w2_forward.z, w2_forward.w);
-            uint4 letter = stamp({low.x, low.y, high.x, high.y}, step);
-            int image = 32 * group + 8 * warp + g;
-#ifdef ASYNC_MAIL
-            if (CLUSTER) store_async(&s.logits_mail[image / blocks][blockIdx.x][q], &s.up_ready[image / 16], image % blocks, letter);
-#else
-            if (CLUSTER) store_to_block(&s.logits_mail[image / blocks][blockIdx.x][q], image % blocks, letter);
-#endif
-            else store_to_l2(p.mail + (image * (MAX_BLOCKS + 2) + blockIdx.x) * 4 + q, letter);
+            post.send_share(32 * group + 8 * warp + g, {low.x, low.y, high.x, high.y}, step);
             clock.end(1);
             transpose(h.x, h.y);
             s.hidden[4 * group + warp][lane] = h;
         }
+        arrive_warps(LOGITS_SENT, FIRST_WARPS + HEAD_WARPS);
 
-        if (owned < rows) {
-            float loss = own_image<CLUSTER>(s, p, clock, owned, wanted, b2, label >= 0, step);
-            if (lane == 0 && label >= 0) p.losses[i * p.batch + owned] = loss;
+        if (is_owner) {
+            float4 z = post.receive_shares(owned, step);
+            clock.end(2);
+            for (int bit = 4; bit < 32; bit *= 2)
+                for (int j = 0; j < 4; j++) (&z.x)[j] += __shfl_xor_sync(ALL_LANES, (&z.x)[j], bit);
+            float log_total;
+            float4 dlogits = softmax_in_fours(z, &log_total) + -1 * wanted;
+            post.send_answer(owned, label < 0 ? float4{} : dlogits, step);
+            clock.end(3);
+            float loss = log_total - warp_sum(wanted.x * z.x + wanted.y * z.y + wanted.z * z.z + wanted.w * z.w, 4);
+            if (lane == 0 && label >= 0) p.losses[step * p.batch + owned] = loss;
         }
 
         if (has_images) {
             float4 d[CLUSTER ? 1 : MAX_GROUPS];
-            const uint4 *mailbox = CLUSTER ? &s.dlogits_mail[8 * warp + g][q] : p.mail + ((8 * warp + g) * (MAX_BLOCKS + 2) + MAX_BLOCKS) * 4 + q;
-#ifdef ASYNC_MAIL
-            if (CLUSTER) {
-                if (lane == 0) mbarrier_expect(&s.down_ready[warp], 512);
-                mbarrier_wait(&s.down_ready[warp], i);
-                d[0] = *(float4 *)mailbox;
-            } else
-#endif
-            receive<CLUSTER>(d, mailbox, 32 * (MAX_BLOCKS + 2) * 4, groups, step);
+            post.receive_answers(d, step);
             clock.end(4);
 #pragma unroll
             for (int group = 0; group < COUNT_OF(d); group++) {
                 if (group >= groups) break;
-                uint2 dlogits = {pack(d[group].x, d[group].y), pack(d[group].z, d[group].w)}, h = s.hidden[4 * group + warp][lane];
+                uint2 dlogits = {pack(d[group].x, d[group].y), pack(d[group].z, d[group].w)},
+                      h = s.hidden[4 * group + warp][lane];
                 float4 dh = {};
                 mma(dh, w2_backward, dlogits.x, dlogits.y);
-                dh = scale * dh;
+                uint2 scaled = {pack(scale * dh.x, scale * dh.y), pack(scale * dh.z, scale * dh.w)};
+                scaled = {scaled.x & relu_mask(h.x), scaled.y & relu_mask(h.y)}; // the ReLU's gradient
+                s.dhidden[4 * group + warp][lane] = scaled;
                 s.dlogits[4 * group + warp][lane] = dlogits;
-                s.dhidden[4 * group + warp][lane] = {pack(dh.x, dh.y) & relu_mask(h.x), pack(dh.z, dh.w) & relu_mask(h.y)}; // the ReLU's gradient
             }
         }
-        sync_warps(GRADIENTS_READY, RESIDENT_WARPS);
+        arrive_warps(DHIDDEN_READY, FIRST_WARPS + HEAD_WARPS);
+        arrive_warps(GRADIENTS_READY, 1 + HEAD_WARPS);
         clock.end(5);
     }
-    if (PROFILE && owned == 0 && lane == 0)
-        for (int phase = 0; phase < COUNT_OF(clock.cycles); phase++) p.cycles[phase] += clock.cycles[phase];
+    if (owned == 0 && lane == 0) clock.add_to(p.cycles);
 }
 
 template <bool CLUSTER, int TILES, bool PROFILE>
 __global__ static void __launch_bounds__(32 * RESIDENT_WARPS, 1) resident_kernel(Resident p) {
     __shared__ Shared s;
     if (CLUSTER) {
-        uint4 old = stamp({}, p.first_step - 1);
-        if (threadIdx.x < 128) (&s.logits_mail[0][0][0])[threadIdx.x] = (&s.dlogits_mail[0][0])[threadIdx.x] = old;
-        if (threadIdx.x < IMAGE_STAGES) mbarrier_init(&s.images_ready[threadIdx.x]);
-#ifdef ASYNC_MAIL
-        if (threadIdx.x < 6) mbarrier_init(&s.up_ready[0] + threadIdx.x);
-#endif
+        if (threadIdx.x < 2) mbarrier_init(&s.shares_ready[threadIdx.x], 1);
+        if (threadIdx.x < HEAD_WARPS) mbarrier_init(&s.answers_ready[threadIdx.x], 1);
+        if (threadIdx.x < IMAGE_STAGES) mbarrier_init(&s.images_ready[threadIdx.x], 1);
         sync_cluster(); // no block writes to another before that one is ready
     }
     int warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0); // tells the compiler that a warp does not split here
     if (warp < FIRST_WARPS) first_layer<CLUSTER, TILES>(s, p);
     else if (warp == FIRST_WARPS) keeper<CLUSTER, TILES>(s, p);
-    else head<CLUSTER, TILES, PROFILE>(s, p);
+    else head<CLUSTER, TILES, PROFILE>(s, p, warp - FIRST_WARPS - 1);
     if (CLUSTER) sync_cluster(); // nor leaves while its copies to the others may be under way
 }
 
@@ -1233,8 +1406,10 @@ static Residency plan_residency(const Shape *shape, const Options *options) {
     if (options->kernels.count) return {"--kernel swaps ops, and resident has none"};
     if (kernels.precision != FP16) return {"resident works in fp16"};
     if (shape->layers != 2) return {"resident trains one hidden layer"};
-    if (settings->optimizer != SGD || settings->weight_decay != 0) return {"resident does plain SGD, without weight decay"};
-    if (shape->width[0] > RESIDENT_PIXELS || classes_of(shape) > 16) return {"resident takes up to 784 pixels and 16 classes"};
+    if (settings->optimizer != SGD || settings->weight_decay != 0)
+        return {"resident does plain SGD, without weight decay"};
+    if (shape->width[0] > RESIDENT_PIXELS || classes_of(shape) > 16)
+        return {"resident takes up to 784 pixels and 16 classes"};
     if (shape->width[1] > MAX_BLOCKS * UNITS) return {"resident takes up to 1024 hidden units"};
     if (settings->batch > 32 * MAX_GROUPS) return {"resident takes batches of up to 128"};
     Residency r = {NULL, true, settings->batch <= 16 ? 16 : round_up(settings->batch, 32), CLUSTER_BLOCKS, 0};
@@ -1243,19 +1418,33 @@ static Residency plan_residency(const Shape *shape, const Options *options) {
     r.cluster = false;
     r.blocks = max_int(ceil_div(shape->width[1], UNITS), r.rows / HEAD_WARPS); // every image needs an owner
     r.at_once = gpu_attribute(&gpu, cudaDevAttrCooperativeLaunch) ? gpu.multiprocessors / r.blocks : 0;
-    if (!r.at_once) r.obstacle = "resident needs an SM for every 16 hidden units and every 4 images, and this GPU has too few";
+    if (!r.at_once)
+        r.obstacle = "resident needs an SM for every 16 hidden units and every 4 images, and this GPU has too few";
     return r;
 }
-
-static size_t mail_pieces(int rows) { return (size_t)rows * (MAX_BLOCKS + 2) * 4; }
 
 static void train_resident(Trainer *t, const Feed *feed, float *losses, int first_step, int steps) {
     const Shape *shape = &t->run->model.shape;
     const Settings *settings = &t->run->options.settings;
     float *params = t->state.params;
-    Resident p = {params + shape->weight[0], params + shape->bias[0], params + shape->weight[1], params + shape->bias[1],
-                  shape->width[0], shape->width[1], shape->width[2], (const uint4 *)feed->x.at, feed->labels, feed->rules, losses,
-                  first_step, steps, settings->batch, ceil_div(t->rows, 32), (float)settings->label_smoothing, t->mail, t->cycles};
+    Resident p = {params + shape->weight[0],
+                  params + shape->bias[0],
+                  params + shape->weight[1],
+                  params + shape->bias[1],
+                  shape->width[0],
+                  shape->width[1],
+                  shape->width[2],
+                  (const uint4 *)feed->x.at,
+                  feed->labels,
+                  feed->rules,
+                  losses,
+                  first_step,
+                  steps,
+                  settings->batch,
+                  ceil_div(t->rows, 32),
+                  (float)settings->label_smoothing,
+                  t->mail,
+                  t->cycles};
     ResidentLaunch l;
     (t->run->options.profile ? describe_launch<true> : describe_launch<false>)(&l, t->residency, t->stream);
     CUDA_CHECK(cudaLaunchKernelEx(&l.config, l.kernel, p));
@@ -1270,7 +1459,7 @@ static float train(Trainer *t, int first_step, int count) {
     float ms = time_on_gpu(t->stopwatch, t->stream, [&] {
         order_streams(t->stream, t->feeder, t->order);
         if (t->resident && !t->residency.cluster) // every letter in L2 must look like the previous step's
-            CUDA_CHECK(cudaMemsetAsync(t->mail, (first_step + 1) % 2, mail_pieces(t->rows) * sizeof(uint4), t->stream));
+            CUDA_CHECK(cudaMemsetAsync(t->mail, (first_step + 1) % 2, t->rows * sizeof(Mailbox), t->stream));
         for (int done = 0; done < count; done += t->feed_steps) {
             Feed *feed = &t->feeds[done / t->feed_steps % 2];
             int steps = min_int(t->feed_steps, count - done);
@@ -1302,11 +1491,11 @@ static Score evaluate(Trainer *t, const Images *images, const uint8_t *host_labe
         net.rows = min_int(net.rows, images->count - first);
         for (int i = 0; i < net.rows; i++) labels[i] = host_labels ? host_labels[first + i] : -1;
         CUDA_CHECK(cudaMemcpyAsync(t->indices, labels, net.rows * sizeof(int), cudaMemcpyHostToDevice, t->stream));
-        gather_kernel<<<ceil_div(net.rows, 16), BLOCK, 0, t->stream>>>(net.x[0].operand, images->pixels + (size_t)first * size, NULL,
-                                                                      net.rows, size, t->run->model.mean, false);
-        forward(t, &net);
+        gather_kernel<<<ceil_div(net.rows, 16), BLOCK, 0, t->stream>>>(
+            net.x[0].operand, images->pixels + (size_t)first * size, NULL, net.rows, size, t->run->model.mean, false);
+        forward(t, &net, shape->layers);
         run(kernels.version[SOFTMAX], Softmax{net.probs, net.x[shape->layers].values, net.rows, classes, t->stream});
-        measure_loss(t, &net, t->losses + 4, t->indices);
+        measure_loss(t, &net, describe_loss(t, &net, t->losses + 4, t->indices));
         run(kernels.version[REDUCE], Reduce{t->losses, t->losses + 4, net.rows, 1, t->workspaces[0], t->stream});
         CUDA_CHECK(cudaGetLastError());
         copy_and_wait(&loss, t->losses, 1, t->stream);
@@ -1340,11 +1529,13 @@ static Matrix take_matrix(Trainer *t, float *values, int rows, int cols, Precisi
 
 static Network take_network(Trainer *t, int rows, Precision precision, bool training) {
     const Shape *shape = &t->run->model.shape;
-    Network net = {rows, precision};
+    Network net = {};
+    net.rows = rows, net.precision = precision;
     if (!training) net.x[0].operand = take_operand(t, rows, shape->width[0], precision); // training reads a feed
     for (int l = 0; l < shape->layers; l++) {
         int K = shape->width[l], N = shape->width[l + 1];
         net.w[l] = take_matrix(t, t->state.params + shape->weight[l], N, K, precision).operand;
+        net.bias[l] = take_matrix(t, t->state.params + shape->bias[l], 1, N, precision).operand;
         net.x[l + 1] = take_matrix(t, NULL, rows, N, precision);
         if (training || l + 1 == shape->layers) net.dx[l + 1] = take_matrix(t, NULL, rows, N, precision);
     }
@@ -1352,11 +1543,13 @@ static Network take_network(Trainer *t, int rows, Precision precision, bool trai
     return net;
 }
 
-// A feed is large enough that starting one costs little, and small enough that the first, which nothing hides, is quick.
+// A feed is large enough that starting one costs little, and small enough that the first, which nothing hides, is
+// quick.
 static void take_feeds(Trainer *t) {
     const Run *r = t->run;
-    int size = r->model.shape.width[0], cols = t->resident ? RESIDENT_PIXELS : size, augment = r->options.settings.augment;
-    int most_steps = max_int(1, (augment ? 4096 : 16384) * 784 / max_int(cols, 784) / t->rows);
+    int size = r->model.shape.width[0], cols = t->resident ? RESIDENT_PIXELS : size,
+        augment = r->options.settings.augment;
+    int most_steps = max_int(1, (augment ? 8192 : 32768) * 784 / max_int(cols, 784) / t->rows);
     if (!t->resident) most_steps = min_int(most_steps, 64); // a longer graph takes longer to build than it saves
     t->feed_steps = ceil_div(r->epoch_steps, ceil_div(r->epoch_steps, most_steps));
     size_t count = (size_t)t->feed_steps * t->rows;
@@ -1396,7 +1589,9 @@ static Residency choose_engine(Run *r) {
     r->engine = plan.obstacle ? "layers" : "resident";
     r->precision = PRECISION_NAMES[kernels.precision];
     if (plan.obstacle) append(r->note, sizeof r->note, "%s", plan.obstacle);
-    else append(r->note, sizeof r->note, "%d blocks that exchange logits %s", plan.blocks, plan.cluster ? "in a cluster" : "through L2");
+    else
+        append(r->note, sizeof r->note, "%d blocks that exchange logits %s", plan.blocks,
+               plan.cluster ? "in a cluster" : "through L2");
     for (int op = 0; op < OPS; op++)
         if (kernels.swapped[op])
             append(r->note, sizeof r->note, "; %s=%s%s", OP_NAMES[op], kernels.version[op]->name,
@@ -1412,16 +1607,17 @@ static void start_run(Trainer *t, Run *r) {
     t->residency = choose_engine(r);
     t->resident = !t->residency.obstacle;
     t->rows = t->resident ? t->residency.rows : round_up(settings->batch, 4); // so that each batch starts on 16 bytes
-    t->use_cublas = false;
+    t->large = false;
     for (int l = 0; l < shape->layers && !t->resident && !kernels.swapped[MATMUL]; l++)
-        t->use_cublas |= is_large(settings->batch, shape->width[l], shape->width[l + 1]);
+        t->large |= is_large(settings->batch, shape->width[l], shape->width[l + 1]);
 
     t->state.params = take<float>(&t->arena, shape->size);
-    t->state.moment1 = take<float>(&t->arena, moment_count(settings) > 0 ? shape->size : 0);
-    t->state.moment2 = take<float>(&t->arena, moment_count(settings) > 1 ? shape->size : 0);
+    t->state.moment1 = moment_count(settings) > 0 ? take<float>(&t->arena, shape->size) : NULL;
+    t->state.moment2 = moment_count(settings) > 1 ? take<float>(&t->arena, shape->size) : NULL;
     t->gradients = take<float>(&t->arena, t->resident ? 0 : shape->size);
-    for (void *&workspace : t->workspaces) workspace = take<char>(&t->arena, t->use_cublas || r->options.kernels.count ? WORKSPACE_BYTES : 0);
-    t->mail = take<uint4>(&t->arena, t->resident ? mail_pieces(t->rows) : 0);
+    for (void *&workspace : t->workspaces)
+        workspace = take<char>(&t->arena, t->large || r->options.kernels.count ? WORKSPACE_BYTES : 0);
+    t->mail = take<Mailbox>(&t->arena, t->resident ? t->rows : 0);
     t->cycles = take<long long>(&t->arena, COUNT_OF(PHASES));
     Precision exact = kernels.version[MATMUL]->flags & TAKES_FP32 ? FP32 : kernels.precision;
     t->evaluation = take_network(t, min_int(8192, (1 << 22) / widest(shape)), exact, false);
@@ -1503,7 +1699,8 @@ static void keep_clear_of_kinks(Model *model, cpu::Batch *batch, double toleranc
     }
 }
 
-// The engines store no gradients. But plain SGD at a rate of one per image moves each parameter by exactly its gradient.
+// The engines store no gradients. But plain SGD at a rate of one per image moves each parameter by exactly its
+// gradient.
 static void check_step(Trainer *t, Checks *checks, int step) {
     Run *r = t->run;
     Model *model = &r->model;
@@ -1547,7 +1744,8 @@ static void check(Trainer *t) {
     Checks checks = {&r->options, 0, 0, 0};
     print_banner(r);
     check_step(t, &checks, 0);
-    if (r->epoch_steps > 1 && train_images.count % r->options.settings.batch) check_step(t, &checks, r->epoch_steps - 1);
+    if (r->epoch_steps > 1 && train_images.count % r->options.settings.batch)
+        check_step(t, &checks, r->epoch_steps - 1);
     report_checks(&checks, r);
 }
 
@@ -1564,17 +1762,18 @@ static void profile(Trainer *t) {
         long long cycles[COUNT_OF(PHASES)], total = 0;
         copy_and_wait(cycles, t->cycles, COUNT_OF(PHASES), t->stream);
         for (long long count : cycles) total += count;
-        printf("\n%-36s %8s %7s\n", "phase, as one head warp sees it", "cycles", "share");
+        printf("\n%-42s %8s %7s\n", "phase, as one head warp sees it", "cycles", "share");
         for (int phase = 0; phase < COUNT_OF(PHASES); phase++)
-            printf("%-36s %8lld %5.0f %%\n", PHASES[phase], cycles[phase] / r->epoch_steps, 100.0 * cycles[phase] / total);
+            printf("%-42s %8lld %5.0f %%\n", PHASES[phase], cycles[phase] / r->epoch_steps,
+                   100.0 * cycles[phase] / total);
     } else {
-        printf("\n%-36s %8s\n", "op, repeated alone in a graph", "us");
+        printf("\n%-42s %8s\n", "op, repeated alone in a graph", "us");
         for (t->only_op = 0; t->only_op == 0 || t->only_op < t->op_number; t->only_op++) {
             cudaGraphExec_t graph = capture_graph(t->stream, [&] {
                 for (int i = 0; i < 100; i++) enqueue_steps(t, &t->feeds[0], 1);
             });
             float ms = time_on_gpu(t->stopwatch, t->stream, [&] { CUDA_CHECK(cudaGraphLaunch(graph, t->stream)); });
-            printf("%-36s %8.2f\n", t->op_name, 1e3 * ms / 100);
+            printf("%-42s %8.2f\n", t->op_name, 1e3 * ms / 100);
             CUDA_CHECK(cudaGraphExecDestroy(graph));
         }
     }
@@ -1595,7 +1794,7 @@ static void print_device_info(Options options) {
         else printf("%d blocks %s, %d runs at once\n", r.blocks, r.cluster ? "in a cluster" : "through L2", r.at_once);
     }
     printf("\nkernel versions\n");
-    list_kernels(gpu.arch);
+    list_kernels(&gpu);
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
@@ -1639,10 +1838,11 @@ static Images upload(Images images) {
 int main(int argc, char **argv) {
     double started_ms = clock_ms();
     Options options = parse_options(argc, argv, true);
-    if (options.list_kernels) return list_kernels(0), 0;
+    if (options.list_kernels) return list_kernels(NULL), 0;
     kernels = choose_kernels(&options);
     sweep = plan_sweep(&options);
-    if (sweep.axis_count) setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0); // or the streams of different runs share queues
+    if (sweep.axis_count)
+        setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0); // or the streams of different runs share queues
 
     pthread_t threads[16];
     gpu.index = sweep.local_rank;
@@ -1650,9 +1850,9 @@ int main(int argc, char **argv) {
     if (!options.device_info) open_inputs(&inputs, &options, started_ms);
     for (int i = 0; i < sweep.runs && !options.device_info; i++) plan_sweep_run(&sweep, &inputs, i);
     pthread_join(threads[0], NULL);
-    open_gpu(&gpu, (const void *)shuffle_kernel);
+    open_gpu(&gpu);
     if (options.device_info) return print_device_info(options), 0;
-    check_kernels_run(&kernels, gpu.arch);
+    check_kernels_run(&kernels, &gpu);
 
     int jobs = min_int(ceil_div(sweep.runs, sweep.ranks), options.jobs == UNSET ? 8 : options.jobs);
     for (int i = 0; i < sweep.runs; i++) {

@@ -35,19 +35,29 @@ enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 #define MLPC_EXIT _Exit // no exit handlers: another thread may still be starting CUDA
 #endif
 
-// Prints one line, "error: ...", and ends the program. Every message names the cause and the remedy.
-__attribute__((noreturn, format(printf, 2, 3))) static inline void fail_with(int code, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
+static inline void print_error(const char *format, va_list arguments) {
     fflush(NULL);
     fputs("error: ", stderr);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
-    va_end(arguments);
-    MLPC_EXIT(code);
 }
-#define fail(...) fail_with(EXIT_FAILED, __VA_ARGS__)
-#define fail_usage(...) fail_with(EXIT_USAGE, __VA_ARGS__)
+
+// These print one line, "error: ...", and end the program. Every message names the cause and the remedy.
+__attribute__((noreturn, format(printf, 1, 2))) static inline void fail(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_error(format, arguments);
+    va_end(arguments);
+    MLPC_EXIT(EXIT_FAILED);
+}
+
+__attribute__((noreturn, format(printf, 1, 2))) static inline void fail_usage(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_error(format, arguments);
+    va_end(arguments);
+    MLPC_EXIT(EXIT_USAGE);
+}
 
 // ---- Memory ----
 

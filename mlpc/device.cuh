@@ -9,6 +9,7 @@ struct Gpu {
     cudaError_t error; // of opening
     char name[320];
     int arch, multiprocessors, shared_bytes; // shared memory that one block may ask for
+    bool has_wgmma;
 };
 
 inline int gpu_attribute(const Gpu *gpu, cudaDeviceAttr attribute) {
@@ -38,8 +39,15 @@ inline void impose_limits(Gpu *gpu) {
     append(gpu->name, sizeof gpu->name, " with the limits of %s", limits);
 }
 
-// Call after create_context(). `kernel` is any of the program's: it tells which architecture the code was built for.
-inline void open_gpu(Gpu *gpu, const void *kernel) {
+// Never launched. Its attributes tell what the running code was compiled for: sm_90a, unlike sm_90, has wgmma.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+__global__ static void __launch_bounds__(90) probe_kernel() {}
+#else
+__global__ static void probe_kernel() {}
+#endif
+
+// Call after create_context().
+inline void open_gpu(Gpu *gpu) {
     if (gpu->error != cudaSuccess) {
         int driver = 0;
         cudaDriverGetVersion(&driver);
@@ -52,13 +60,14 @@ inline void open_gpu(Gpu *gpu, const void *kernel) {
     cudaFuncAttributes attributes;
     CUDA_CHECK(cudaSetDevice(gpu->index));
     CUDA_CHECK(cudaGetDeviceProperties(&properties, gpu->index));
-    CUDA_CHECK(cudaFuncGetAttributes(&attributes, kernel));
+    CUDA_CHECK(cudaFuncGetAttributes(&attributes, probe_kernel));
     snprintf(gpu->name, sizeof gpu->name, "%s", properties.name);
     gpu->arch = attributes.ptxVersion;
     gpu->multiprocessors = properties.multiProcessorCount;
     gpu->shared_bytes = (int)properties.sharedMemPerBlockOptin;
     impose_limits(gpu);
     code_arch = gpu->arch;
+    gpu->has_wgmma = gpu->arch == 90 && attributes.maxThreadsPerBlock < 1024;
 }
 
 inline void describe_gpu(const Gpu *gpu) {
@@ -72,14 +81,16 @@ inline void describe_gpu(const Gpu *gpu) {
     double tflops = 1e-3 * multiprocessors * lanes * 2 * ghz, gigabytes = memory_ghz * 2 * bus_bits / 8;
     size_t free_bytes, total_bytes;
     CUDA_CHECK(cudaMemGetInfo(&free_bytes, &total_bytes));
-    printf("device          %s, compute capability %d.%d, running code for sm_%d\n", gpu->name, major, minor, gpu->arch);
+    printf("device          %s, compute capability %d.%d, running code for sm_%d\n", gpu->name, major, minor,
+           gpu->arch);
     printf("each of %3d SMs %d threads, %d registers, %d KB of shared memory for one block\n", multiprocessors,
            gpu_attribute(gpu, cudaDevAttrMaxThreadsPerMultiProcessor),
            gpu_attribute(gpu, cudaDevAttrMaxRegistersPerMultiprocessor), gpu->shared_bytes >> 10);
     printf("memory          %zu MB, of which %zu MB are free; %d MB of L2\n", total_bytes >> 20, free_bytes >> 20,
            gpu_attribute(gpu, cudaDevAttrL2CacheSize) >> 20);
     printf("peak bandwidth  %.3f GHz x 2 transfers x %d bits / 8 = %.0f GB/s\n", memory_ghz, bus_bits, gigabytes);
-    printf("peak fp32       %d SMs x %d lanes x 2 FLOP x %.3f GHz = %.1f TFLOP/s\n", multiprocessors, lanes, ghz, tflops);
+    printf("peak fp32       %d SMs x %d lanes x 2 FLOP x %.3f GHz = %.1f TFLOP/s\n", multiprocessors, lanes, ghz,
+           tflops);
     printf("balance         an fp32 kernel with under %.0f FLOP a byte waits for memory\n", 1e3 * tflops / gigabytes);
 }
 
@@ -142,11 +153,28 @@ cudaGraphExec_t capture_graph(cudaStream_t stream, Function enqueue) {
     CUDA_CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
     enqueue();
     CUDA_CHECK(cudaStreamEndCapture(stream, &graph));
-    CUDA_CHECK(cudaGraphInstantiateWithFlags(&executable, graph, 0));
+    CUDA_CHECK(cudaGraphInstantiateWithFlags(&executable, graph, cudaGraphInstantiateFlagUseNodePriority));
     CUDA_CHECK(cudaGraphDestroy(graph));
     CUDA_CHECK(cudaGraphUpload(executable, stream));
     return executable;
 }
+
+// ---- Timing ----
+
+// Counts one thread's cycles in each phase of a loop. Unless ON, it compiles to nothing.
+template <bool ON, int PHASES>
+struct PhaseClock {
+    uint32_t last = ON ? (uint32_t)clock() : 0, cycles[PHASES] = {};
+    __device__ void end(int phase) {
+        if (!ON) return;
+        uint32_t now = (uint32_t)clock();
+        cycles[phase] += now - last;
+        last = now;
+    }
+    __device__ void add_to(long long *totals) const {
+        for (int phase = 0; ON && phase < PHASES; phase++) totals[phase] += cycles[phase];
+    }
+};
 
 struct Stopwatch {
     cudaEvent_t start, stop;

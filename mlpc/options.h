@@ -90,10 +90,10 @@ static const Flag FLAGS[] = {
 };
 
 static const char *const RECIPES[][2] = {
-    {"98", "--hidden 256 --batch 32 --epochs 2 --label-smoothing 0.1"},
-    {"99", "--hidden 1024 --batch 64 --epochs 12 --label-smoothing 0.1 --augment affine"},
-    {"best", "--hidden 2048,1024,512 --batch 1024 --epochs 600 --optimizer adamw --lr 0.002 --warmup 300 "
-             "--weight-decay 0.05 --label-smoothing 0.1 --augment elastic"},
+    {"98", "--hidden 256 --batch 32 --epochs 2 --lr 1 --warmup 200 --label-smoothing 0.06"},
+    {"99", "--hidden 1024 --batch 128 --epochs 13 --lr 2.4 --warmup 400 --augment affine --distortion 1.4"},
+    {"best", "--hidden 2048,1024,512 --batch 1024 --epochs 1500 --optimizer adamw --lr 0.0015 --warmup 300 "
+             "--weight-decay 0.1 --augment elastic"},
 };
 // clang-format on
 
@@ -132,7 +132,7 @@ static inline double parse_number(const Flag *flag, const char *text, size_t len
 
 static inline int parse_choice(const Flag *flag, const char *text) {
     const char *choice;
-    for (int i = 0; (choice = choice_of(flag, i)); i++)
+    for (int i = 0; (choice = choice_of(flag, i)) != NULL; i++)
         if (strcspn(choice, "|") == strlen(text) && !strncmp(choice, text, strlen(text))) return i;
     fail_usage("--%s takes %s, not '%s'", flag->name, flag->value, text);
 }

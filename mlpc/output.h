@@ -126,6 +126,16 @@ static inline void print_json_number(const char *key, double value) { // JSON ha
     else printf(", \"%s\": null", key);
 }
 
+// Two runs that print the same hash ended with the same bits.
+static inline uint64_t hash_parameters(const Model *model) {
+    uint64_t hash = 0, pair;
+    for (int i = 0; i < model->shape.size; i += 2) {
+        memcpy(&pair, model->params + i, sizeof pair);
+        hash = random_bits(hash, pair);
+    }
+    return hash;
+}
+
 static inline void print_json(const Run *run) {
     const Options *o = &run->options;
     bool scored = run->score.total && !run->diverged;
@@ -139,6 +149,9 @@ static inline void print_json(const Run *run) {
     print_json_number("train_ms", run->progress.train_ms);
     print_json_number("us_per_step", 1e3 * run->progress.train_ms / run->progress.step);
     print_json_number("process_ms", clock_ms() - run->inputs->started_ms);
+    char hash[17];
+    snprintf(hash, sizeof hash, "%016llx", (unsigned long long)hash_parameters(&run->model));
+    print_json_text("weights_hash", hash);
     print_json_text("device", run->device);
     print_json_text("engine", run->engine);
     print_json_text("engine_note", run->note);

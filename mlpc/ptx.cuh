@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 // ---- Tensor cores ----
-// A warp holds an 8x8 block of a matrix as two numbers a lane: lane 4g + q has row g, columns 2q and 2q + 1. In fp16 the
-// two share one 32-bit word. A 16x16 left operand is four blocks: top left, bottom left, top right, bottom right.
+// A warp holds an 8x8 block of a matrix as two numbers a lane: lane 4g + q has row g, columns 2q and 2q + 1. In fp16
+// the two share one 32-bit word. A 16x16 left operand is four blocks: top left, bottom left, top right, bottom right.
 // A 16x8 right operand is its top and bottom blocks, each transposed. A 16x8 sum is its top and bottom blocks.
 
 __device__ inline uint32_t pack(float low, float high) {
@@ -29,28 +29,76 @@ __device__ inline void mma(float4 &c, uint4 a, uint32_t b_top, uint32_t b_bottom
 #endif
 }
 
-// Transposes two 8x8 blocks, each where it stands. A right operand is read transposed, so multiplying it by the identity
-// does that, exactly. movmatrix would too, but it queues with the shared-memory loads and shuffles of every other warp.
-__device__ inline void transpose(uint32_t &first, uint32_t &second) {
+// The 16x16 identity matrix, as a left operand.
+__device__ inline uint4 identity_operand() {
+    uint32_t g = threadIdx.x % 32 / 4, q = threadIdx.x % 4, diagonal = pack(g == 2 * q, g == 2 * q + 1);
+    return {diagonal, 0, 0, diagonal};
+}
+
+// Transposes two 8x8 blocks, each where it stands. A right operand is read transposed, so multiplying it by the
+// identity does that, exactly. movmatrix would too, but it queues with the shared-memory loads and shuffles of every
+// other warp.
+__device__ inline void transpose(uint32_t &first, uint32_t &second, uint4 identity = identity_operand()) {
 #if __CUDA_ARCH__ >= 800
-    uint32_t g = threadIdx.x % 32 / 4, q = threadIdx.x % 4, identity = pack(g == 2 * q, g == 2 * q + 1);
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3,%3,%2}, {%0,%1}, {%3,%3};"
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3,%4,%5}, {%0,%1}, {%6,%6};"
                  : "+r"(first), "+r"(second)
-                 : "r"(identity), "r"(0));
+                 : "r"(identity.x), "r"(identity.y), "r"(identity.z), "r"(identity.w), "r"(0));
 #else
     asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(first));
     asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(second));
 #endif
 }
 
-// ---- Barriers, and memory that other blocks write ----
+// ---- Arithmetic ----
+
+// The special-function unit's own instructions, without the care for subnormal numbers that __expf and __fdividef add.
+__device__ inline float quick_exp(float x) {
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.442695041f));
+    return x;
+}
+
+__device__ inline float quick_reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+// No instruction: it only hides a value's origin from the optimizer.
+__device__ inline uint32_t opaque(uint32_t value) {
+    asm("" : "+r"(value));
+    return value;
+}
+
+// ---- Barriers and memory ----
 
 // __syncthreads() for some of a block's warps. A block has 16 such barriers, and __syncthreads() is number 0.
 __device__ inline void sync_warps(int barrier, int warps) {
     asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
 }
 
+// Counts at such a barrier without waiting.
+__device__ inline void arrive_warps(int barrier, int warps) {
+    asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
+}
+
 __device__ inline uint32_t shared_address(const void *pointer) { return (uint32_t)__cvta_generic_to_shared(pointer); }
+
+// Fills 16 aligned bytes of shared memory with `count` elements from global memory, and zeros. From sm_80 on it is a
+// copy in the background, which __pipeline_wait_prior() waits for. Any other time it is done on return.
+template <class T>
+__device__ void start_copy(T *to, const T *from, int count, bool aligned) {
+    const int PIECE = 16 / sizeof(T);
+#if __CUDA_ARCH__ >= 800
+    if (aligned) {
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+                     "r"(max(0, min(count, PIECE)) * (int)sizeof(T))
+                     : "memory");
+        return;
+    }
+#endif
+    if (aligned && count >= PIECE) *(uint4 *)to = *(const uint4 *)from;
+    else
+        for (int i = 0; i < PIECE; i++) to[i] = i < count ? from[i] : T(0.0f);
+}
 
 // Relaxed accesses to global memory go to L2, where all blocks see them, and order nothing else.
 __device__ inline void store_to_l2(uint4 *to, uint4 v) {
@@ -78,44 +126,38 @@ __device__ inline void prefetch_to_l2(const void *line) { asm volatile("prefetch
 
 __device__ inline void sync_cluster() { CLUSTER_ASM("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
-// Stores at the same place as `to`, in the shared memory of another block.
-__device__ inline void store_to_block(uint4 *to, int block, uint4 v) {
-    CLUSTER_ASM("{ .reg .b32 there; mapa.shared::cluster.u32 there, %0, %1;"
-                "  st.relaxed.cluster.shared::cluster.v4.b32 [there], {%2,%3,%4,%5}; }" ::"r"(shared_address(to)),
-                "r"(block), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
+// An mbarrier counts threads and bytes as they arrive. When all that were expected are in, its phase ends and the next
+// begins.
+__device__ inline void mbarrier_init(uint64_t *barrier, int arrivals) {
+    CLUSTER_ASM(
+        "mbarrier.init.shared::cta.b64 [%0], %1; fence.mbarrier_init.release.cluster;" ::"r"(shared_address(barrier)),
+        "r"(arrivals)
+        : "memory");
 }
 
-__device__ inline uint4 load_from_shared(const uint4 *from) {
-    uint4 v = {};
-    CLUSTER_ASM("ld.relaxed.cluster.shared::cta.v4.b32 {%0,%1,%2,%3}, [%4];"
-                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
-                : "r"(shared_address(from)));
-    return v;
+__device__ inline void mbarrier_arrive(uint64_t *barrier) {
+    CLUSTER_ASM("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(barrier)) : "memory");
 }
 
-// An mbarrier counts the bytes that arrive. When all that were expected are in, it flips its phase and starts again.
-__device__ inline void mbarrier_init(uint64_t *barrier) {
-    CLUSTER_ASM("mbarrier.init.shared::cta.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(shared_address(barrier))
-                : "memory");
-}
-
+// Arrives, and announces bytes.
 __device__ inline void mbarrier_expect(uint64_t *barrier, int bytes) {
     CLUSTER_ASM("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes)
                 : "memory");
 }
 
-// The bytes come from other blocks, so the wait acquires at cluster scope. Narrowing that to shared memory (from CUDA
-// 12.8 on) saves invalidating L1.
+// Waits for the end of a phase, counted from 0; phase -1 is over from the start. The bytes may come from other blocks,
+// so it acquires at cluster scope. Narrowing that to shared memory (from CUDA 12.8 on) saves invalidating L1.
 __device__ inline void mbarrier_wait(uint64_t *barrier, int phase) {
 #if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
-    CLUSTER_ASM("{ .reg .pred done; again: mbarrier.try_wait.parity.relaxed.cluster.shared::cta.b64 done, [%0], %1;"
-                "  @!done bra again; fence.acquire.sync_restrict::shared::cluster.cluster; }" ::"r"(shared_address(barrier)),
-                "r"(phase % 2)
-                : "memory");
+    CLUSTER_ASM(
+        "{ .reg .pred done; again: mbarrier.try_wait.parity.relaxed.cluster.shared::cta.b64 done, [%0], %1;"
+        "  @!done bra again; fence.acquire.sync_restrict::shared::cluster.cluster; }" ::"r"(shared_address(barrier)),
+        "r"(phase & 1)
+        : "memory");
 #else
     CLUSTER_ASM("{ .reg .pred done; again: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 done, [%0], %1;"
                 "  @!done bra again; }" ::"r"(shared_address(barrier)),
-                "r"(phase % 2)
+                "r"(phase & 1)
                 : "memory");
 #endif
 }
@@ -123,19 +165,21 @@ __device__ inline void mbarrier_wait(uint64_t *barrier, int phase) {
 // The copy engine reads global memory once, and writes to `to` and counts on `barrier` in all 16 blocks of the cluster.
 // The fence orders it after ordinary accesses to that memory.
 __device__ inline void copy_to_cluster(void *to, const void *from, int bytes, uint64_t *barrier) {
-    CLUSTER_ASM("fence.proxy.async.shared::cluster;"
+    CLUSTER_ASM("fence.proxy.async.shared::cta;"
                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
                 "  [%0], [%1], %2, [%3], %4;" ::"r"(shared_address(to)),
                 "l"(from), "r"(bytes), "r"(shared_address(barrier)), "h"((uint16_t)0xffff)
                 : "memory");
 }
 
-#ifdef ASYNC_MAIL
-__device__ inline void store_async(uint4 *to, uint64_t *barrier, int block, uint4 v) {
-    CLUSTER_ASM("{ .reg .b32 there, bar; mapa.shared::cluster.u32 there, %0, %1; mapa.shared::cluster.u32 bar, %6, %1;"
-                "  st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [there], {%2,%3,%4,%5}, [bar]; }" ::"r"(shared_address(to)),
-                "r"(block), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w), "r"(shared_address(barrier)) : "memory");
+// Stores at the same place as `to` in another block's shared memory, and counts the bytes on that block's `barrier`.
+__device__ inline void store_to_block(float4 *to, float4 v, uint64_t *barrier, int block) {
+    CLUSTER_ASM(
+        "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 barrier, %1, %2;"
+        "  st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], {%3,%4,%5,%6}, [barrier]; }" ::"r"(
+            shared_address(to)),
+        "r"(shared_address(barrier)), "r"(block), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w)
+        : "memory");
 }
-#endif
 
 #endif

@@ -2,10 +2,11 @@
 #ifndef MLPC_SWAP_CUH
 #define MLPC_SWAP_CUH
 
+#include "device.cuh"
 #include "ops.cuh"
 #include "options.h"
 
-static const char *const DEFAULT_VERSIONS[OPS] = {"fused", "warp",  "fused",     "bias",
+static const char *const DEFAULT_VERSIONS[OPS] = {"fused",   "warp",  "fused",     "bias",
                                                   "columns", "plain", "separable", "bilinear"};
 
 struct Kernels {
@@ -46,7 +47,8 @@ inline Kernels choose_kernels(Options *options) {
     if (options->kernels.count && options->engine == RESIDENT)
         fail_usage("resident is a single kernel, with no ops to swap; drop --engine or --kernel");
 
-    if (k.swapped[SOFTMAX] && !k.swapped[CROSSENTROPY]) k.version[CROSSENTROPY] = find_version(CROSSENTROPY, "from_probs");
+    if (k.swapped[SOFTMAX] && !k.swapped[CROSSENTROPY])
+        k.version[CROSSENTROPY] = find_version(CROSSENTROPY, "from_probs");
     if (k.swapped[SOFTMAX] && (k.version[CROSSENTROPY]->flags & FUSED))
         fail_usage("crossentropy=%s does its own softmax; drop one of the two swaps", k.version[CROSSENTROPY]->name);
 
@@ -65,26 +67,33 @@ inline Kernels choose_kernels(Options *options) {
     return k;
 }
 
-inline void check_kernels_run(const Kernels *k, int arch) {
+inline const char *why_not_here(const Version *version, Precision precision, const Gpu *gpu) {
+    bool lacks_wgmma = (version->flags & NEEDS_SM90A) && gpu->arch == 90 && !gpu->has_wgmma;
+    return lacks_wgmma ? "needs a build for sm_90a, as `make` does" : why_unavailable(version, precision, gpu->arch);
+}
+
+inline void check_kernels_run(const Kernels *k, const Gpu *gpu) {
     for (int op = 0; op < OPS; op++) {
-        const char *why = why_unavailable(k->version[op], k->precision, arch);
+        const char *why = why_not_here(k->version[op], k->precision, gpu);
         char precisions[MAX_LINE] = "";
         append_precisions(precisions, k->version[op]);
         if (why)
-            fail("%s=%s cannot run in %s on sm_%d: it %s; choose another --kernel, or --precision from:%s", OP_NAMES[op],
-                 k->version[op]->name, PRECISION_NAMES[k->precision], arch, why, precisions);
+            fail("%s=%s cannot run in %s on sm_%d: it %s; choose another --kernel, or --precision from:%s",
+                 OP_NAMES[op], k->version[op]->name, PRECISION_NAMES[k->precision], gpu->arch, why, precisions);
     }
 }
 
-// With `arch` 0, no GPU is assumed. The defaults are starred.
-inline void list_kernels(int arch) {
+// The defaults are starred. Without a GPU, it says what each version needs.
+inline void list_kernels(const Gpu *gpu) {
     for (const Version *v = versions; v < versions + version_count; v++) {
         char swap[MAX_LINE] = "", remarks[MAX_LINE] = "";
-        append(swap, sizeof swap, "%s=%s%s", OP_NAMES[v->op], v->name, strcmp(v->name, DEFAULT_VERSIONS[v->op]) ? "" : " *");
+        append(swap, sizeof swap, "%s=%s%s", OP_NAMES[v->op], v->name,
+               strcmp(v->name, DEFAULT_VERSIONS[v->op]) ? "" : " *");
         if (v->op == MATMUL) append_precisions(remarks, v);
         if (v->flags & FORWARD_ONLY) append(remarks, sizeof remarks, "; forward only");
-        const char *why = why_unavailable(v, (Precision)__builtin_ctz(v->flags), arch ? arch : 75);
-        if (why) append(remarks, sizeof remarks, "%s %s%s", remarks[0] ? ";" : "", arch ? "unavailable: " : "", why);
+        Precision first = (Precision)__builtin_ctz(v->flags);
+        const char *why = gpu ? why_not_here(v, first, gpu) : why_unavailable(v, first, 75);
+        if (why) append(remarks, sizeof remarks, "%s %s%s", remarks[0] ? ";" : "", gpu ? "unavailable: " : "", why);
         printf("%s%-30s %s", v > versions && v[-1].op != v->op ? "\n" : "", swap, v->summary);
         if (remarks[0]) printf(" (%s)", remarks + 1);
         putchar('\n');

@@ -1,10 +1,10 @@
 // On Hopper `mma` cannot keep the tensor cores busy: its threads spend their time on addresses, copies and ldmatrix.
-// Hopper has hardware for all three (see hopper.cuh). TMA copies a whole box for one instruction, and wgmma multiplies
+// Hopper has hardware for all three (mlpc/hopper.cuh). TMA copies a whole box for one instruction, and wgmma multiplies
 // 64 x 256 x 16 straight from shared memory. Both run in the background, so warps *specialise*: one producer keeps a
 // ring of stages full, and two consumer warpgroups empty it. Blocks are *persistent*, one to an SM, and the producer
 // fetches the next tile while the consumers store the last. With tiles this large it loses on small layers.
 // Needs a GPU: Hopper's tensor cores and TMA.
-#include "hopper.cuh"
+#include "mlpc/hopper.cuh"
 #include "tensor_slab.cuh"
 
 constexpr int BM = 128, BN = 256, BK = BOX, STAGES = 4;
@@ -30,10 +30,11 @@ __global__ void __launch_bounds__(THREADS, 1)
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     constexpr bool A_K_MAJOR = L != WEIGHT_GRADIENT, B_K_MAJOR = L == FORWARD;
     extern __shared__ char memory[];
-    __shared__ Mbarrier full[STAGES], empty[STAGES];
+    __shared__ uint64_t full[STAGES], empty[STAGES];
     Stage *ring = (Stage *)(memory + -shared_address(memory) % alignof(Stage));
     int warp = threadIdx.x / 32, lane = threadIdx.x % 32, tiles = tile_count(p, BM, BN);
-    if (threadIdx.x < STAGES) full[threadIdx.x].init(1), empty[threadIdx.x].init(CONSUMER_WARPS);
+    if (threadIdx.x < STAGES) mbarrier_init(&full[threadIdx.x], 1), mbarrier_init(&empty[threadIdx.x], CONSUMER_WARPS);
+    fence_for_async();
     __syncthreads(); // the mbarriers exist before anyone uses them
 
     unsigned turn = 0; // slabs so far, over all tiles: this one is in stage turn % STAGES, on lap turn / STAGES
@@ -43,10 +44,12 @@ __global__ void __launch_bounds__(THREADS, 1)
             Corner tile = banded_corner(p, t);
             for (int k0 = 0; k0 < p.K; k0 += BK, turn++) {
                 int s = turn % STAGES;
-                empty[s].wait(turn / STAGES - 1); // the consumers have finished with the last lap's slab
-                full[s].arrive_and_expect(sizeof(Stage));
-                for (int i = 0; i < BM / BOX; i++) start_box<A_K_MAJOR>(ring[s].a[i], a, tile.m + i * BOX, k0, full[s]);
-                for (int j = 0; j < BN / BOX; j++) start_box<B_K_MAJOR>(ring[s].b[j], b, tile.n + j * BOX, k0, full[s]);
+                mbarrier_wait(&empty[s], turn / STAGES - 1); // the consumers have finished with the last lap's slab
+                mbarrier_expect(&full[s], sizeof(Stage));
+                for (int i = 0; i < BM / BOX; i++)
+                    start_box<A_K_MAJOR>(ring[s].a[i], a, tile.m + i * BOX, k0, &full[s]);
+                for (int j = 0; j < BN / BOX; j++)
+                    start_box<B_K_MAJOR>(ring[s].b[j], b, tile.n + j * BOX, k0, &full[s]);
             }
         }
         return;
@@ -56,14 +59,14 @@ __global__ void __launch_bounds__(THREADS, 1)
         float2 sums[BN / 8][2] = {};
         for (int k0 = 0; k0 < p.K; k0 += BK, turn++) {
             int s = turn % STAGES;
-            full[s].wait(turn / STAGES);
+            mbarrier_wait(&full[s], turn / STAGES);
             if (p.precision == FP16) start_wgmmas<FP16, A_K_MAJOR, B_K_MAJOR>(sums, &ring[s].a[warp / 4], ring[s].b);
             else start_wgmmas<BF16, A_K_MAJOR, B_K_MAJOR>(sums, &ring[s].a[warp / 4], ring[s].b);
             wait_for_wgmmas<1>(sums); // this slab's are still running, so it is the one before that is free
-            if (k0 > 0 && lane == 0) empty[(turn - 1) % STAGES].arrive();
+            if (k0 > 0 && lane == 0) mbarrier_arrive(&empty[(turn - 1) % STAGES]);
         }
         wait_for_wgmmas<0>(sums);
-        if (lane == 0) empty[(turn - 1) % STAGES].arrive();
+        if (lane == 0) mbarrier_arrive(&empty[(turn - 1) % STAGES]);
 
         Corner tile = banded_corner(p, t);
         int m = tile.m + 16 * warp + lane / 4, n = tile.n + lane % 4 * 2;

@@ -44,10 +44,4 @@ __device__ void start_checked_slab(FloatSlab<ROWS, BK> &slab, Factor<float> fact
     }
 }
 
-// A ring of slabs soon passes 48 KB of shared memory, and a kernel gets more than that only by asking.
-template <class Kernel>
-void allow_shared_bytes(Kernel kernel, int bytes) {
-    CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
-}
-
 #endif

@@ -1,0 +1,91 @@
+// Loading and storing four neighbouring numbers at a time, in any of the precisions that a matmul takes.
+#ifndef MLPC_OPERAND_CUH
+#define MLPC_OPERAND_CUH
+
+#include "ops.cuh"
+
+// Four neighbours move in one instruction if all four exist and the address is aligned; otherwise `count` of them move
+// one by one. That is all the edge handling that the kernels below need. A count of ALIGNED promises the first case.
+const int ALIGNED = INT_MAX;
+
+template <class T>
+struct alignas(4 * sizeof(T)) Four {
+    T at[4];
+};
+
+template <class T>
+__device__ Four<T> load4(const T *from, int count) {
+    if (count == ALIGNED || (count >= 4 && (uintptr_t)from % sizeof(Four<T>) == 0)) return *(const Four<T> *)from;
+    Four<T> values = {};
+    for (int j = 0; j < 4; j++)
+        if (j < count) values.at[j] = from[j];
+    return values;
+}
+
+template <class T>
+__device__ void store4(T *to, Four<T> values, int count) {
+    if (count == ALIGNED || (count >= 4 && (uintptr_t)to % sizeof(Four<T>) == 0)) *(Four<T> *)to = values;
+    else
+        for (int j = 0; j < 4; j++)
+            if (j < count) to[j] = values.at[j];
+}
+
+#ifdef __CUDACC__ // only the matmuls, which need a GPU, use the rest
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <mma.h>
+
+// Turing's tensor cores take only fp16, and its WMMA does not even name the other types.
+namespace wmma = nvcuda::wmma;
+#if __CUDA_ARCH__ >= 800
+using Tf32 = wmma::precision::tf32;
+__device__ constexpr bool has_tensor_cores(Precision precision) { return precision != FP32; }
+__device__ inline float round_to_tf32(float x) { return wmma::__float_to_tf32(x); }
+#else
+using Tf32 = float;
+__device__ constexpr bool has_tensor_cores(Precision precision) { return precision == FP16; }
+__device__ float round_to_tf32(float x); // never called
+#endif
+
+// A matrix stored as a matmul wants it: in its precision, with `ld` elements from one row to the next.
+struct Operand {
+    void *at;
+    int ld;
+    Precision precision;
+};
+
+template <class To, class From>
+__device__ Four<To> cast4(Four<From> v) {
+    return {{To(v.at[0]), To(v.at[1]), To(v.at[2]), To(v.at[3])}};
+}
+
+__device__ inline void store4(Operand to, int row, int col, Four<float> v, int count) {
+    size_t i = (size_t)row * to.ld + col;
+    if (to.precision == FP16) store4((__half *)to.at + i, cast4<__half>(v), count);
+    else if (to.precision == BF16) store4((__nv_bfloat16 *)to.at + i, cast4<__nv_bfloat16>(v), count);
+    else store4((float *)to.at + i, v, count);
+}
+
+// Loading is in two steps, because converting has to wait for the load, and other work can be done in between.
+union Raw4 {
+    Four<float> fp32;
+    Four<uint16_t> narrow;
+};
+
+__device__ inline Raw4 load4(Operand from, int row, int col, int count) {
+    size_t i = (size_t)row * from.ld + col;
+    Raw4 raw = {};
+    if (from.precision >= FP16) raw.narrow = load4((const uint16_t *)from.at + i, count);
+    else raw.fp32 = load4((const float *)from.at + i, count);
+    return raw;
+}
+
+__device__ inline Four<float> as_floats(Raw4 raw, Precision precision) {
+    if (precision == FP16) return cast4<float>(*(Four<__half> *)&raw.narrow);
+    return precision == BF16 ? cast4<float>(*(Four<__nv_bfloat16> *)&raw.narrow) : raw.fp32;
+}
+
+inline Operand as_fp32(float *values, int cols) { return {values, cols, FP32}; }
+
+#endif
+#endif
