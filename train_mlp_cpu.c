@@ -14,8 +14,10 @@
 #ifdef _OPENMP
 #define PRAGMA(text) _Pragma(#text)
 #define PARALLEL_FOR(work) PRAGMA(omp parallel for schedule(static) if ((work) > 100000))
+#define VECTORISE PRAGMA(omp simd)
 #else
 #define PARALLEL_FOR(work)
+#define VECTORISE
 #endif
 
 // ---------------------------------------------------------------------------------------------------------------------
@@ -38,9 +40,8 @@ static inline View transposed(const float *at, int cols) {
 }
 
 // The textbook loop loads two numbers for each multiply-add. A 6x16 tile of sums fits in twelve 8-lane registers, and
-// needs only 6 + 16 numbers for 96 multiply-adds. A band of 24 rows uses each panel of b four times while it is in
-// cache.
-enum { TILE_ROWS = 6, TILE_COLS = 16, BAND_ROWS = 4 * TILE_ROWS };
+// needs only 6 + 16 numbers for 96 multiply-adds. The three tiles of a band share a panel of b while it is in cache.
+enum { TILE_ROWS = 6, TILE_COLS = 16, BAND_ROWS = 3 * TILE_ROWS, PIECE_ROWS = 64 };
 
 // tile = `rows` rows of a (.,K), from row `first`, times panel (K,TILE_COLS).
 __attribute__((noinline)) static void multiply_tile(float tile[TILE_ROWS][TILE_COLS], View a, const float *panel,
@@ -53,8 +54,10 @@ __attribute__((noinline)) static void multiply_tile(float tile[TILE_ROWS][TILE_C
 #ifndef __CUDACC__
 #pragma GCC unroll 6
 #endif
-        for (int i = 0; i < TILE_ROWS; i++)
+        for (int i = 0; i < TILE_ROWS; i++) {
+            VECTORISE
             for (int j = 0; j < TILE_COLS; j++) sums[i][j] += a_rows[i][k * a.col_step] * panel[k * TILE_COLS + j];
+        }
     }
     memcpy(tile, sums, sizeof sums);
 }
@@ -82,10 +85,13 @@ static inline void matmul(float *c, bool transpose_c, View a, View b, int M, int
         panels = ALLOCATE(float, capacity + TILE_COLS);
     }
     float *aligned = panels + (-(uintptr_t)panels % 64) / sizeof(float); // a row of a panel is one cache line
+    int pieces = ceil_div(K, PIECE_ROWS);
     PARALLEL_FOR(8.0 * K * N)
-    for (int p = 0; p < panel_count; p++) {
-        View columns = {b.at + b.col_step * p * TILE_COLS, b.row_step, b.col_step};
-        copy_block(aligned + p * panel_size, TILE_COLS, columns, K, min_int(TILE_COLS, N - p * TILE_COLS));
+    for (int job = 0; job < panel_count * pieces; job++) {
+        size_t n = (size_t)(job / pieces) * TILE_COLS, k = (size_t)(job % pieces) * PIECE_ROWS;
+        View piece = {b.at + k * b.row_step + n * b.col_step, b.row_step, b.col_step};
+        copy_block(aligned + n * K + k * TILE_COLS, TILE_COLS, piece, min_int(PIECE_ROWS, K - (int)k),
+                   min_int(TILE_COLS, N - (int)n));
     }
     PARALLEL_FOR(1.0 * M * N * K)
     for (int job = 0; job < bands * panel_count; job++) {
@@ -429,6 +435,7 @@ HOST_DEVICE static inline int shuffled(int seed, int epoch, int position, int co
 // Fills x[0] and the labels with the images that batch->indices names.
 static inline void gather(Batch *batch, const Images *images, float mean) {
     size_t size = (size_t)image_size(images);
+    PARALLEL_FOR(8.0 * batch->count * image_size(images))
     for (int i = 0; i < batch->count; i++) {
         const uint8_t *__restrict image = images->pixels + batch->indices[i] * size;
         float *x = batch->x[0] + i * size;
