@@ -5,47 +5,46 @@ CHOICES := OP NAME KERNEL PRECISION LAYOUT SHAPE HOST JSON TIMEOUT
 $(foreach choice,$(CHOICES),$(eval $(choice) :=))
 export $(CHOICES)
 
-SANITIZE ?= address,undefined
+SANITIZE ?= address,undefined## sanitizers for `make check` on the host; empty for none
 
 DEV := $(BUILD)/dev
-LADDER_OPS := $(sort $(patsubst dev/%/,%,$(dir $(filter-out dev/harness/%,$(wildcard dev/*/*.cu)))))
+LADDER_OPS := $(sort $(patsubst dev/%/,%,$(dir $(filter-out dev/harness/% dev/pipeline/%,$(wildcard dev/*/*.cu)))))
 HARNESS_HEADERS := $(wildcard dev/harness/*.cuh dev/harness/*.h)
 HOST_HEADERS := $(wildcard dev/host/*.h)
 VERSION_HEADERS := mlpc/base.h mlpc/gpu.cuh mlpc/ops.cuh
 
 # $(call remember,TEXT) is a recipe that touches its target only when TEXT has changed.
-remember = @mkdir -p $(@D); echo '$(subst ','\'',$1)' | cmp -s - $@ || echo '$(subst ','\'',$1)' >$@
+remember = @mkdir -p $(@D); echo $(call quote,$1) | cmp -s - $@ || echo $(call quote,$1) >$@
 
-.PHONY: check bench new sass ladder-accuracy ladder-docs dev-always
-.PRECIOUS: $(DEV)/gpu/%.cu $(DEV)/host/%.cpp
+.PHONY: check bench new sass ladder-accuracy ladder-docs
+.PRECIOUS: $(DEV)/host/%.cpp
 
 # ---- For the GPU: one unit an op, or KERNEL alone, so that no other file can break its build ----
 
 LADDER_UNITS := $(if $(KERNEL),own,$(LADDER_OPS))
 LADDERS := $(LADDER_UNITS:%=$(DEV)/gpu/%.o) $(DEV)/selection.o
 
-$(LADDER_OPS:%=$(DEV)/gpu/%.cu): $(DEV)/gpu/%.cu: dev-always
+$(LADDER_OPS:%=$(DEV)/gpu/%.cu): $(DEV)/gpu/%.cu: FORCE
 	@OP=$* sh dev/harness/unit.sh $@ $(sort $(wildcard dev/$*/*.cu))
 
-$(DEV)/gpu/own.cu: dev-always
+$(DEV)/gpu/own.cu: FORCE
 	@sh dev/harness/unit.sh $@ "$$KERNEL"
 
-$(DEV)/gpu/flags: dev-always
-	$(call remember,$(NVCC) $(GPU_FLAGS))
-
-$(DEV)/gpu/%.o: $(DEV)/gpu/%.cu $(VERSION_HEADERS) mlpc/cublas.cuh $(DEV)/gpu/flags
+$(DEV)/gpu/%.o: $(DEV)/gpu/%.cu $(filter %.cuh,$(HEADERS)) mlpc/base.h $(BUILD)/gpu.flags
 	$(NVCC) $(GPU_FLAGS) -c $< -o $@
 
 # Holds no code. It is newer than the trainer whenever the list of units has changed.
-$(DEV)/selection.c: dev-always
+$(DEV)/selection.c: FORCE
 	$(call remember,typedef int nothing; /* $(LADDER_UNITS) */)
 $(DEV)/selection.o: $(DEV)/selection.c
 	@$(CC) -c $< -o $@
 
-$(DEV)/gpu/defaults.o: train_mlp.cu train_mlp_cpu.c $(HEADERS) $(DEV)/gpu/flags
+$(DEV)/gpu/defaults.o: train_mlp.cu train_mlp_cpu.c $(HEADERS) $(BUILD)/gpu.flags
+	@mkdir -p $(@D)
 	$(NVCC) $(GPU_FLAGS) -DTESTING -c $< -o $@
 
-$(DEV)/gpu/worker.o: dev/harness/worker.cu $(HARNESS_HEADERS) $(VERSION_HEADERS) $(DEV)/gpu/flags
+$(DEV)/gpu/worker.o: dev/harness/worker.cu $(HARNESS_HEADERS) $(VERSION_HEADERS) $(BUILD)/gpu.flags
+	@mkdir -p $(@D)
 	$(NVCC) $(GPU_FLAGS) -c $< -o $@
 
 $(DEV)/reference.o: dev/harness/reference.c dev/harness/reference.h train_mlp_cpu.c $(filter %.h,$(HEADERS))
@@ -57,7 +56,7 @@ $(DEV)/reference.o: dev/harness/reference.c dev/harness/reference.h train_mlp_cp
 HOST_FLAGS := -std=c++17 -I. -Idev/host -fno-strict-aliasing -U_FORTIFY_SOURCE
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 
-$(DEV)/host/flags: dev-always
+$(DEV)/host/flags: FORCE
 	$(call remember,$(CXX) $(HOST_FLAGS) $(SANITIZER_FLAGS))
 
 $(DEV)/host/%.cpp: $(DEV)/host/%.cu dev/host/translate.py
@@ -79,7 +78,7 @@ $(DEV)/host/worker.o $(DEV)/host/runtime.o: $(HOST_HEADERS) $(VERSION_HEADERS)
 
 # ---- Commands. dev/harness/build.py decides what to compile, and comes back to the rules above for it ----
 
-HARNESS = DEV='$(DEV)' MAKE_PROGRAM='$(MAKE_COMMAND)' HAVE_GPU='$(HAVE_GPU)' NVCC='$(NVCC)' GPU_FLAGS='$(GPU_FLAGS)' \
+HARNESS = DEV='$(DEV)' MAKE_PROGRAM='$(MAKE_COMMAND)' HAVE_GPU='$(HAVE_GPU)' NVCC='$(NVCC)' GPU_FLAGS=$(call quote,$(GPU_FLAGS)) \
     GPU_LIBS='$(GPU_LIBS)' HOST_LINK='$(CXX) $(SANITIZER_FLAGS)' $(PYTHON) -m dev.harness
 
 check: ## hold kernel versions against the CPU; narrow with OP= NAME= KERNEL=file PRECISION= LAYOUT= SHAPE=
@@ -95,7 +94,7 @@ sass: ## one version's registers, PTX and SASS: OP= NAME=, or KERNEL=file
 	@$(HARNESS) sass
 
 ladder-accuracy: train_mlp ## train an epoch with every kernel version, and compare its accuracy with the default's
-	@$(HARNESS) accuracy
+	@ARGS=$(call quote,$(ARGS)) $(HARNESS) accuracy
 
 ladder-docs: ## rewrite docs/ladders.md's tables and chart from the JSON=file of `make bench`
 	@$(HARNESS) docs

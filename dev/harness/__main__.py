@@ -2,13 +2,17 @@
 
 import sys
 
-from . import check
+from . import accuracy, author, check, publish
 from .build import BuildError
 from .choices import Choices, UsageError
 
 COMMANDS = {
     "check": lambda choices: check.main(choices, timed=False),
     "bench": lambda choices: check.main(choices, timed=True),
+    "new": author.new,
+    "sass": author.sass,
+    "accuracy": accuracy.main,
+    "docs": publish.main,
 }
 
 try:

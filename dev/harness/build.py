@@ -60,10 +60,10 @@ def compile_versions(folder: Path, versions: list[Version], also: list[Path]) ->
     units = {write_unit(folder, op, files): (op, files) for op, files in groups.items()}
     built = make([*units, *also]) if units or also else None
     if not built or not built.returncode:
-        print(built.stdout if built else "", end="")  # warnings
+        print(built.stdout if built else "", end="")  # warnings, and the architecture chosen
         return list(units)
     if also and (harness := make(also)).returncode:
-        raise BuildError(f"the checker does not build; it needs g++ with C++17\n{harness.stdout}")
+        raise BuildError(f"the checker does not build; it needs g++, and for a GPU nvcc\n{harness.stdout}")
 
     singles = {}
     for unit, (op, files) in units.items():

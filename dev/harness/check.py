@@ -149,9 +149,7 @@ def main(choices: Choices, timed: bool) -> int:
         print(describe(version))
     counts = Counter(version.result for version in chosen)
     print(", ".join(f"{counts[r]} {r.replace('_', ' ')}" for r in (PASSED, WRONG, DID_NOT_COMPILE, SKIPPED)))
-    # Skipping is no failure in a whole ladder, but a version that was asked for has to pass.
-    allowed = {PASSED} if choices.names or choices.kernel else {PASSED, SKIPPED}
-    ok = counts[PASSED] > 0 and set(counts) <= allowed
+    ok = choices.accepts(counts)
     results = [asdict(version) for version in versions]
     if timed:
         tables.compare_with_yardsticks(results)

@@ -69,6 +69,10 @@ class Choices:
                 chosen += cases.every_variant(op, [parse_shape(op, word)])
         return [case for case in chosen if not self.layouts or case.layout in self.layouts]
 
+    def accepts(self, results: Iterable[str]) -> bool:
+        """Skipping is no failure in a whole ladder, but a version that was asked for has to pass."""
+        return set(results) in ([{"passed"}] if self.names or self.kernel else [{"passed"}, {"passed", "skipped"}])
+
     def command(self, op: str, name: str, precision: str, case: Case) -> str:
         """The command that repeats one case."""
         words = [f"make check OP={op} NAME={name}"]

@@ -29,14 +29,18 @@ function read_source(path,    text, line, number, name, helper, undefine) {
             sub(/[^A-Za-z0-9_].*/, "", name)
             undefine = undefine "#undef " name "\n"
         } else if (line ~ /^[ \t]*#[ \t]*(if|el|endif)/) { # an #include keeps its conditions
-            headers = headers (line ~ /\\$/ ? (line ~ /#[ \t]*if/ ? "#if 1" : "#elif 1") : line) "\n"
+            name = line ~ /\\$/ ? (line ~ /#[ \t]*if/ ? "#if 1" : "#elif 1") : line
+            libraries = libraries name "\n"
+            headers = headers name "\n"
         } else if (line ~ /^[ \t]*#[ \t]*pragma[ \t]+once/) {
             line = ""
         } else if (line ~ /^[ \t]*#[ \t]*include/) {
             helper = ""
             if (!sub(/"[^"]*mlpc\//, "\"mlpc/", line) && split(line, quoted, "\"") > 2)
                 helper = find_helper(quoted[2], path)
-            if (helper == "") {
+            if (line ~ /include[ \t]*</) {
+                libraries = libraries "#line " number " \"" path "\"\n" line "\n"
+            } else if (helper == "") {
                 headers = headers "#line " number " \"" path "\"\n" line "\n"
             } else if (!(helper in inlined)) {
                 inlined[helper] = 1
@@ -64,6 +68,8 @@ BEGIN {
         text = read_source(ARGV[i])
         versions = versions "namespace v" i "_" name " {\n" text "}\n" macros
     }
+    # Libraries go before mlpc, whose fail() macro would rewrite the fail() of C++'s streams.
+    printf "#include <cuda_runtime.h>\n%s", libraries
     printf "#include \"mlpc/gpu.cuh\"\n#include \"mlpc/ops.cuh\"\n%s", headers
     # On the host the namespace has no name: AddressSanitizer guards a template's __shared__ arrays only there.
     printf "#ifdef __CUDACC__\nnamespace unit_%s {\n#else\nnamespace {\n#endif\n%s%s}\n", unit, helpers, versions

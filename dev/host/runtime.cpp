@@ -101,6 +101,7 @@ void require_no_capture(const char *what) {
 enum State { READY, AT_BARRIER, AT_EXCHANGE, RETURNED };
 struct Fiber {
     void *resume[5];
+    bool started;
     State state;
     int line, source; // where it waits; the lane whose value it needs
     unsigned mask;
@@ -116,8 +117,9 @@ static void (*thread_function)(void *), *thread_closure;
 #ifdef __x86_64__ // swapcontext makes a system call, and a check has tens of millions of switches
 __attribute__((noinline, noreturn)) static void resume(Fiber *fiber) { __builtin_longjmp(fiber->resume, 1); }
 __attribute__((noinline)) static void switch_fiber(Fiber *from, Fiber *to) {
+    from->started = true;
     if (__builtin_setjmp(from->resume)) return;
-    if (to->resume[0]) resume(to);
+    if (to->started) resume(to);
     setcontext(to->context);
 }
 #else

@@ -1,0 +1,32 @@
+// A warp a row still reads the row three times, because the sum needs the maximum first. But a sum taken against one
+// maximum can be rescaled to a larger one, so both come from a single pass. The price is a second expf for each
+// element: it pays only where the saved pass would have gone to memory.
+#include "mlpc/ops.cuh"
+
+constexpr int WARPS = 4;
+
+struct Running {
+    float top, sum; // sum of exp(logit - top)
+};
+
+__device__ inline Running merge(Running a, Running b) {
+    float top = fmaxf(a.top, b.top);
+    return {top, a.sum * __expf(a.top - top) + b.sum * __expf(b.top - top)};
+}
+
+__global__ void online_kernel(Softmax p) {
+    size_t row = blockIdx.x * WARPS + threadIdx.y;
+    if (row >= (size_t)p.rows) return; // a whole warp leaves, so no shuffle misses a lane
+    const float *logits = p.logits + row * p.cols;
+    Running all = {-3e38f, 0}; // not -INFINITY: two lanes with no column would meet as inf - inf
+#pragma unroll 4
+    for (int j = threadIdx.x; j < p.cols; j += 32) all = merge(all, {logits[j], 1});
+    for (int bit = 1; bit < 32; bit *= 2)
+        all = merge(all, {__shfl_xor_sync(~0u, all.top, bit), __shfl_xor_sync(~0u, all.sum, bit)});
+    float scale = 1 / all.sum;
+    for (int j = threadIdx.x; j < p.cols; j += 32) p.probs[row * p.cols + j] = __expf(logits[j] - all.top) * scale;
+}
+
+static void softmax_online(Softmax p) { online_kernel<<<ceil_div(p.rows, WARPS), dim3(32, WARPS), 0, p.stream>>>(p); }
+
+VERSION("online", softmax_online, 0, "a warp a row; maximum and sum in one pass");
