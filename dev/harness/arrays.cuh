@@ -124,6 +124,32 @@ void for_each(Action action) {
 }
 #endif
 
+// On a GPU, memory comes from the stream's pool: cudaMalloc and cudaFree would take longer than most cases do.
+inline void *take_memory(size_t bytes) {
+#ifdef __CUDACC__
+    void *memory;
+    CUDA_CHECK(cudaMallocAsync(&memory, bytes, stream));
+    return memory;
+#else
+    return host::allocate(bytes);
+#endif
+}
+
+inline void return_memory(void *memory) {
+#ifdef __CUDACC__
+    if (memory) CUDA_CHECK(cudaFreeAsync(memory, stream));
+#else
+    host::release(memory);
+#endif
+}
+
+inline DevicePattern upload(const Pattern &pattern) {
+    size_t bytes = pattern.values.size() * sizeof(float);
+    float *values = bytes ? (float *)take_memory(bytes) : NULL;
+    if (bytes) CUDA_CHECK(cudaMemcpyAsync(values, pattern.values.data(), bytes, cudaMemcpyHostToDevice, stream));
+    return {values, pattern.rows, pattern.cols};
+}
+
 template <class T>
 T fetch(const T *from) {
     T value;

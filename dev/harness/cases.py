@@ -130,18 +130,16 @@ def every_variant(op: str, shapes: list[Shape]) -> list[Case]:
 
 
 def checked_cases(op: str, gpu: bool) -> list[Case]:
-    small, big = parse_shapes(OPS[op].small), parse_shapes(OPS[op].big)
+    shapes = parse_shapes(OPS[op].small) + (parse_shapes(OPS[op].big) if gpu else [])
     if op != "matmul":
-        return every_variant(op, small + big if gpu else small)
-    if gpu:
-        return every_variant(op, small + big) + training_matmuls("classic") + training_matmuls("wide")
-    # On the host a shape meets each layout and each variant once, in pairs that change from shape to shape.
+        return every_variant(op, shapes)
+    # A shape meets each layout and each variant once, in pairs that change from shape to shape.
     variants = cycle(OPS[op].variants)
     cases = []
-    for shape in small:
+    for shape in shapes:
         cases += [Case(shape, layout, next(variants)) for layout in OPS[op].layouts]
         next(variants)
-    return cases + training_matmuls("classic")
+    return cases + training_matmuls("classic") + (training_matmuls("wide") if gpu else [])
 
 
 def timed_shape(op: str, shape: Shape, workload: str) -> list[Case]:

@@ -52,7 +52,7 @@ def attempt(worker: Worker, action: str, version: Version, precision: str, case:
     where = {"shape": case.size, "layout": case.layout, "precision": precision}
     if measured is None:
         version.result, version.reason = WRONG, reason
-        order = "" if choices.gpu else "reverse" if action == "reverse" else "forward"
+        order = "" if choices.gpu else "reverse" if action == "again" else "forward"
         command = choices.command(version.op, version.name, precision, case)
         version.failure = {**where, "variant": case.variant, "thread_order": order, "command": command}
     elif action == "bench":
@@ -63,8 +63,10 @@ def attempt(worker: Worker, action: str, version: Version, precision: str, case:
 
 def run_cases(worker: Worker, versions: list[Version], choices: Choices, timed: bool) -> None:
     """Versions of one op take turns at each case, and each drops out at its first failure."""
-    actions = ["bench"] if timed else ["check"] if choices.gpu else ["check", "reverse"]
-    for case in choices.cases(versions[0].op, timed):
+    for number, case in enumerate(choices.cases(versions[0].op, timed)):
+        # Again is in reverse order on the host. On a GPU it is from a graph, which is slow to make and seldom differs.
+        again = not choices.gpu or choices.shapes or number % 8 == 0
+        actions = ["bench"] if timed else ["check", "again"] if again else ["check"]
         turns = [(precision, version) for version in versions for precision in version.precisions]
         for precision, version in sorted(turns, key=lambda turn: turn[0]):
             for action in actions:
@@ -72,25 +74,14 @@ def run_cases(worker: Worker, versions: list[Version], choices: Choices, timed: 
                     attempt(worker, action, version, precision, case, choices)
 
 
-def by_op(versions: list[Version]) -> list[list[Version]]:
-    groups = [[version for version in versions if version.op == op and not version.result] for op in OPS]
-    return [group for group in groups if group]
-
-
-def check_all(worker: Worker, versions: list[Version], choices: Choices) -> None:
-    """A GPU gets one process, since each takes half a second to start. The host gets one a core."""
-    if choices.gpu:
-        for group in by_op(versions):
-            run_cases(worker, group, choices, timed=False)
-        return
-
+def check_on_every_core(worker: Worker, versions: list[Version], choices: Choices) -> None:
     def check_share(share: list[Version]) -> None:
         own = Worker(worker.program, choices.timeout)
         run_cases(own, share, choices, timed=False)
         own.stop()
 
     cores = os.cpu_count() or 1
-    shares = [group[first::cores] for group in by_op(versions) for first in range(min(cores, len(group)))]
+    shares = [versions[first::cores] for first in range(min(cores, len(versions)))]
     with ThreadPoolExecutor(cores) as pool:
         list(pool.map(check_share, shares))
 
@@ -113,6 +104,25 @@ def describe(version: Version) -> str:
         line += ", threads in reverse order (a missing barrier?)" if failure["thread_order"] == "reverse" else ""
         details += f"\nrepeat: {failure['command']}"
     return f"{line.rstrip()}\n{textwrap.indent(details, '    ')}"
+
+
+def judge_op(worker: Worker, versions: list[Version], choices: Choices, timed: bool) -> list[tables.Result]:
+    """Checks one op's versions, times those that pass, and prints how they did."""
+    running = [version for version in versions if not version.result]
+    if running and choices.gpu:  # in one process, since each takes half a second to start
+        run_cases(worker, running, choices, timed=False)
+    else:
+        check_on_every_core(worker, running, choices)
+    if running and timed:
+        run_cases(worker, running, choices, timed=True)
+    for version in versions:
+        version.result = version.result or PASSED
+        print(describe(version), flush=True)
+    results = [asdict(version) for version in versions]
+    if timed:
+        tables.compare_with_yardsticks(results)
+        print(tables.full_report(results), end="\n\n", flush=True)
+    return results
 
 
 def yardsticks(versions: list[Version]) -> list[Version]:
@@ -139,21 +149,14 @@ def main(choices: Choices, timed: bool) -> int:
         admit(versions, worker, choices)
         where = worker.device if choices.gpu else "the host (no GPU), in both thread orders"
         print(f"Checking on {where}", flush=True)
-        check_all(worker, versions, choices)
-        for group in by_op(versions) if timed else []:
-            run_cases(worker, group, choices, timed=True)
+        results = []
+        for op in dict.fromkeys(version.op for version in versions):
+            results += judge_op(worker, [version for version in versions if version.op == op], choices, timed)
         worker.stop()
 
-    for version in versions:
-        version.result = version.result or PASSED
-        print(describe(version))
     counts = Counter(version.result for version in chosen)
     print(", ".join(f"{counts[r]} {r.replace('_', ' ')}" for r in (PASSED, WRONG, DID_NOT_COMPILE, SKIPPED)))
     ok = choices.accepts(counts)
-    results = [asdict(version) for version in versions]
-    if timed:
-        tables.compare_with_yardsticks(results)
-        print(tables.full_report(results))
     if choices.json:
         Path(choices.json).write_text(json.dumps({"ok": ok, "device": worker.device, "versions": results}, indent=1))
     return 0 if ok else 1

@@ -32,7 +32,7 @@ struct Problem {
     ~Problem() {
         for (const Array &array : arrays)
             for (void *memory : {array.allocation, (void *)array.initial.values, (void *)array.expected.values})
-                CUDA_CHECK(cudaFree(memory));
+                return_memory(memory);
     }
 
     float uniform(float low, float high) { // Knuth's 64-bit linear congruential generator; its top 24 bits
@@ -46,14 +46,10 @@ struct Problem {
     }
 
     void *add(Array array, const Pattern &initial, const Pattern &expected) {
-        auto upload = [](const Pattern &from) {
-            return DevicePattern{from.rows ? gpu_clone(from.values.data(), from.values.size()) : NULL, from.rows,
-                                 from.cols};
-        };
         array.initial = upload(initial), array.expected = upload(expected);
         size_t element = array.element_bytes(), size = array.count() * element;
         size_t offset = asked.timed ? 0 : 16; // a check gives no more alignment than ops.cuh promises
-        CUDA_CHECK(cudaMalloc(&array.allocation, size + 2 * GUARD * element + offset));
+        array.allocation = take_memory(size + element * 2 * GUARD + offset);
         array.data = (char *)array.allocation + GUARD * element + offset;
 #ifndef __CUDACC__
         host::forbid_edges(array.name, array.data, size);

@@ -68,10 +68,10 @@ inline Timing measure(const Work &work, double first_us) {
 // A device-to-device copy that reads and writes `bytes` in all.
 inline double copy_microseconds(double bytes) {
     size_t half = ((size_t)bytes / 2 + 255) / 256 * 256;
-    char *memory = gpu_allocate<char>(2 * half);
+    char *memory = (char *)take_memory(2 * half);
     Work copy = [&] { CUDA_CHECK(cudaMemcpyAsync(memory, memory + half, half, cudaMemcpyDeviceToDevice, stream)); };
     double microseconds = measure(copy, 0).median;
-    CUDA_CHECK(cudaFree(memory));
+    return_memory(memory);
     return microseconds;
 }
 

@@ -2,7 +2,7 @@
 // again when a version takes it down.
 //
 // It writes the device's name, a line for each version that is linked in, and an empty line. Then it answers each line
-//   check|reverse|bench SECONDS OP NAME PRECISION LAYOUT VARIANT SIZE...
+//   check|again|bench SECONDS OP NAME PRECISION LAYOUT VARIANT SIZE...
 // with "ok" and any measurements, or with "wrong" after saying why on standard error.
 #include "problems.cuh"
 #ifdef __CUDACC__
@@ -41,14 +41,20 @@ static void open_device() {
     CUDA_CHECK(cudaFuncGetAttributes(&kernel, for_each_kernel<Fill>));
     code_arch = kernel.ptxVersion;
     CUDA_CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    cudaMemPool_t pool;
+    uint64_t keep_everything = UINT64_MAX;
+    CUDA_CHECK(cudaDeviceGetDefaultMemPool(&pool, 0));
+    CUDA_CHECK(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_everything));
     fprintf(replies, "%s\n", device.name);
 }
 
-// Once directly and once from a graph, where work on the wrong stream, or a value read too early, goes missing.
-static bool check(const Problem &problem, const Version *version, bool) {
-    reset(problem);
-    problem.launch(version);
-    if (!verify(problem)) return false;
+// Again is from a graph, where work on the wrong stream, or a value read too early, goes missing.
+static bool check(const Problem &problem, const Version *version, bool again) {
+    if (!again) {
+        reset(problem);
+        problem.launch(version);
+        return verify(problem);
+    }
     Graph graph([&] { problem.launch(version); }, 1);
     CUDA_CHECK(cudaDeviceSynchronize());
     reset(problem);
@@ -83,9 +89,10 @@ static void open_device() {
     fputs("host\n", replies);
 }
 
-static bool check(const Problem &problem, const Version *version, bool reverse) {
+// Again is with the threads in reverse order.
+static bool check(const Problem &problem, const Version *version, bool again) {
     reset(problem);
-    host::reverse_order = reverse;
+    host::reverse_order = again;
     host::begin_capture(stream);
     problem.launch(version);
     host::end_capture();
@@ -152,7 +159,7 @@ static void answer(const char *request) {
     const Problem &problem = problem_for(asked);
     alarm(seconds); // ends the process, which is the only way to stop a kernel
     bool ok = asked.timed ? bench(problem, version, measured, sizeof measured)
-                          : check(problem, version, !strcmp(action, "reverse"));
+                          : check(problem, version, !strcmp(action, "again"));
     alarm(0);
     fflush(stdout);
     fprintf(replies, "%s %s\n", ok ? "ok" : "wrong", measured);
