@@ -155,7 +155,7 @@ static inline void safetensors_open(Safetensors *s, const char *path) {
     s->data_start = sizeof length + length;
     if (fread(s->header, 1, length, s->file) != length) fail("cannot read %s; copy the file again", path);
 
-    char key[MAX_NAME];
+    char key[MAX_NAME] = "";
     for (int i = 0; json_next_key(s, i, key); i++) {
         if (!strcmp(key, "__metadata__")) {
             s->metadata = s->at;

@@ -1,6 +1,7 @@
 """What only the CUDA trainer has: agreement with the CPU, the choice of engine, and its reports."""
 
 import os
+import re
 import subprocess
 
 from tests.support import (
@@ -95,10 +96,10 @@ class UnfitData(Gpu):
 
 class Reports(Gpu):
     def test_profile_times_the_parts_of_a_step(self):
-        for engine in ("layers", "resident"):
+        for engine, row in (("layers", r", layer \d +\d+\.\d+$"), ("resident", r"[1-9]\d* +\d+ %$")):
             with self.subTest(engine):
                 text = self.launch(f"--profile --engine {engine}").stdout
-                self.assertRegex(text, r"(?m)(^.*\d\.\d.*%.*\n){3}")
+                self.assertGreaterEqual(len(re.findall(row, text, re.MULTILINE)), 3, text)
                 self.assertNotRegex(text, r"\b(nan|inf)\b|correct")
 
     def test_device_info_works_out_the_peaks_and_needs_no_data(self):

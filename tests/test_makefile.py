@@ -154,9 +154,8 @@ class Targets(Mocked):
 
     def test_help_lists_targets_and_variables(self):
         text = self.make("help")
-        for (
-            target
-        ) in "run train_mlp test lint format clean check-system profile sanitize debug install dist fuzz".split():
+        targets = "run train_mlp test lint format clean check-system profile sanitize debug install dist fuzz"
+        for target in targets.split():
             self.assertRegex(text, rf"(?m)^  make {target} +\w")
         self.assertRegex(text, r"(?m)^  ARCH= +\w")
 

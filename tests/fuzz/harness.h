@@ -30,6 +30,7 @@ static void *hold(void *resource, Kind kind) {
 }
 
 static int release(void *resource) {
+    if (!resource) return 0;
     for (int i = 0; i < held_count; i++) {
         if (held[i].resource != resource) continue;
         if (held[i].kind == MEMORY) free(resource);
@@ -38,8 +39,7 @@ static int release(void *resource) {
         held[i] = held[--held_count];
         return 0;
     }
-    assert(!resource); // released twice
-    return 0;
+    abort(); // released twice
 }
 
 static jmp_buf refused;
@@ -57,7 +57,7 @@ static void try_reader(void (*reader)(const char *path), const uint8_t *bytes, s
     static FILE *file;
     char path[32];
     if (!file) file = tmpfile();
-    if (!file || ftruncate(fileno(file), 0) || pwrite(fileno(file), bytes, size, 0) != (ssize_t)size) abort();
+    if (!file || pwrite(fileno(file), bytes, size, 0) != (ssize_t)size || ftruncate(fileno(file), (off_t)size)) abort();
     snprintf(path, sizeof path, "/dev/fd/%d", fileno(file));
     if (!setjmp(refused)) {
         reader(path);

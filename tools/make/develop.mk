@@ -34,15 +34,29 @@ test: test-programs ## run every test that this machine can; TESTS=word picks by
 # ---- Linters ----
 
 C_FILES = $(shell find train_mlp* mlpc dev tests tools -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
-CLANG_TIDY ?= clang-tidy
+# Older versions cannot parse CUDA 13's headers.
+CLANG_TIDY ?= $(if $(shell command -v clang-tidy-22 2>/dev/null),clang-tidy-22,clang-tidy)
+# The analyzer's default budget takes four times as long.
+TIDY = $(CLANG_TIDY) --quiet $< -- -I. -DHAVE_ZLIB -Wall -Xclang -analyzer-config -Xclang max-nodes=50000
 
 lint: lint-format lint-c $(if $(NVCC),lint-cuda) lint-python ## run clang-format, clang-tidy, ruff and mypy
 
 lint-format:
 	@clang-format --dry-run -Werror $(C_FILES)
 
-lint-c:
-	$(CLANG_TIDY) --quiet $(filter %.c,$(C_FILES)) -- -std=c11 -I. -DHAVE_ZLIB -Wall -Wextra
+lint-c: $(addsuffix .tidy,$(wildcard *.c dev/*/*.c dev/*/*.cpp tests/*/*.c))
+lint-cuda: $(addsuffix .tidy,$(wildcard *.cu dev/harness/*.cu tools/*/*.cu) $(LADDER_OPS:%=$(DEV)/gpu/%.cu))
+
+%.c.tidy: %.c FORCE
+	@$(TIDY) -std=c11 -Wextra
+
+%.cpp.tidy: %.cpp FORCE
+	@$(TIDY) -std=c++17 -Wextra -Idev/host
+
+# The device pass for Hopper sees the most: the host code, and the kernels behind every architecture's guard.
+%.cu.tidy: %.cu FORCE
+	@$(TIDY) -std=c++17 --cuda-path=$(CUDA_ROOT) --cuda-gpu-arch=sm_90a --cuda-device-only -nocudalib \
+	    -isystem $(CUDA_ROOT)/include/cccl -Wno-unknown-cuda-version -Xclang -target-sdk-version=12.8
 
 lint-python:
 	$(PYTHON) -m ruff check .

@@ -53,8 +53,9 @@ GENCODE := $(foreach arch,$(patsubst 90,90a,$(filter-out ptx%,$(ARCH))),$(call m
 HOST_FLAG := $(if $(CCBIN),-ccbin $(CCBIN))
 # nvcc's host compiler may see other libraries than $(CC) does.
 GPU_ZLIB = $(call once,GPU_ZLIB,$(and $(NVCC),$(ZLIB),$(call probe,$(NVCC) $(HOST_FLAG) $(NVCCFLAGS) -nodlink,zlib.h,zlibVersion(),-lz)))
+# In C++, -Wextra would object to {a, b} for a longer struct, which is how the code leaves the rest zero.
 GPU_FLAGS = -std=c++17 $(if $(DEBUG),-g -G,-O3 -lineinfo) -I. $(GENCODE) $(HOST_FLAG) $(if $(GPU_ZLIB),-DHAVE_ZLIB) \
-    $(addprefix -Xcompiler=,$(WARNINGS)) $(if $(WERROR),-Werror=all-warnings) $(NVCCFLAGS)
+    $(addprefix -Xcompiler=,$(WARNINGS) -Wno-missing-field-initializers) $(if $(WERROR),-Werror=all-warnings) $(NVCCFLAGS)
 # cuBLAS is loaded on first use, from the toolkit that built the program.
 CUDA_ROOT := $(abspath $(dir $(realpath $(NVCC)))..)
 GPU_LIBS = $(GPU_ZLIB) -ldl $(addprefix -Xlinker=-rpath=,$(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib))
