@@ -65,13 +65,21 @@ inline Timing measure(const Work &work, double first_us) {
     return {median / launches, (times[replays - 1 - replays / 4] - times[replays / 4]) / median};
 }
 
-// A device-to-device copy that reads and writes `bytes` in all.
+static __global__ void copy_kernel(float4 *to, const float4 *from, int count) {
+    int i = (int)(blockIdx.x * blockDim.x + threadIdx.x);
+    if (i < count) to[i] = from[i];
+}
+
+// A device-to-device copy that reads and writes `bytes` in all. cudaMemcpyAsync is a third slower at some sizes, which
+// would flatter every version, so this is the faster of that and a kernel.
 inline double copy_microseconds(double bytes) {
-    size_t half = ((size_t)bytes / 2 + 255) / 256 * 256;
-    char *memory = (char *)take_memory(2 * half);
-    Work copy = [&] { CUDA_CHECK(cudaMemcpyAsync(memory, memory + half, half, cudaMemcpyDeviceToDevice, stream)); };
-    double microseconds = measure(copy, 0).median;
-    return_memory(memory);
+    int count = (int)ceil(bytes / 2 / sizeof(float4));
+    size_t size = count * sizeof(float4);
+    float4 *to = (float4 *)take_memory(size), *from = (float4 *)take_memory(size);
+    Work by_call = [&] { CUDA_CHECK(cudaMemcpyAsync(to, from, size, cudaMemcpyDeviceToDevice, stream)); };
+    Work by_kernel = [&] { copy_kernel<<<ceil_div(count, 256), 256, 0, stream>>>(to, from, count); };
+    double microseconds = fmin(measure(by_call, 0).median, measure(by_kernel, 0).median);
+    return_memory(to), return_memory(from);
     return microseconds;
 }
 

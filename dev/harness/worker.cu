@@ -75,7 +75,7 @@ static bool bench(const Problem &problem, const Version *version, char *measured
     if (!verify(problem)) return false;
     Timing timing = measure(work, first_us);
     Resources used = resources_of(work);
-    snprintf(measured, size, "%g %g %g %g %g %d %d %d", timing.median, timing.spread, problem.flops, problem.bytes,
+    snprintf(measured, size, "%g %g %.0f %.0f %g %d %d %d", timing.median, timing.spread, problem.flops, problem.bytes,
              problem.flops ? 0 : copy_microseconds(problem.bytes), used.registers, used.local_bytes,
              used.blocks_per_sm);
     return true;

@@ -1,5 +1,6 @@
 // The same additions, now given to the first threads of the block, so that whole warps work or rest. But neighbouring
-// lanes touch addresses 2, 4, 8... words apart, and shared memory has 32 banks: up to 8 lanes queue for one.
+// lanes touch addresses 2, 4, 8... words apart, and shared memory has 32 banks: up to 8 lanes queue for one. So this
+// loses: the conflicts cost more than the idle lanes did.
 #include "passes.cuh"
 
 __global__ void strided_kernel(Reduce p) {

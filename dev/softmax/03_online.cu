@@ -1,6 +1,7 @@
 // A warp a row still reads the row three times, because the sum needs the maximum first. But a sum taken against one
 // maximum can be rescaled to a larger one, so both come from a single pass. The price is a second expf for each
-// element: it pays only where the saved pass would have gone to memory.
+// element, which pays only where the saved pass would have gone to memory. On rows of 1,024, which stay in the cache,
+// it loses.
 #include "mlpc/ops.cuh"
 
 constexpr int WARPS = 4;
