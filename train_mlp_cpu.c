@@ -483,19 +483,22 @@ static inline void start_model(Run *run) {
 
 #ifndef TESTING // train_mlp.cu and the checker in dev/ include everything above
 
+#include "mlpc/threads.h"
+
 // ---------------------------------------------------------------------------------------------------------------------
 // Training
 
 enum { EVALUATION_BATCH = 128 };
 
-static void train_step(Run *run, Batch *batch) {
+// Returns the milliseconds that it took.
+static double train_step(Run *run, Batch *batch) {
     const Settings *settings = &run->options.settings;
     double began_ms = clock_ms();
     load_training_batch(batch, run, run->progress.step);
     forward(batch, &run->model, (float)settings->label_smoothing);
     backward(batch, &run->model);
     optimize(&run->model, batch->gradients, rule_for_step(settings, run->progress.step, run->total_steps));
-    advance(run, 1, batch->losses, clock_ms() - began_ms);
+    return clock_ms() - began_ms;
 }
 
 // Scores images that have labels, and prints predictions for images that have none.
@@ -521,11 +524,14 @@ static Score evaluate(const Run *run, Batch *batch, const Images *images) {
 static void train_and_evaluate(Run *run) {
     const Inputs *inputs = run->inputs;
     Batch batch = allocate_batch(&run->model.shape, max_int(run->options.settings.batch, EVALUATION_BATCH));
+    Threads threads = {0};
     bool scored = false;
     begin_report(run);
     start_clock_and_signals(run);
     while (!is_finished(run)) {
-        train_step(run, &batch);
+        double ms = train_step(run, &batch);
+        advance(run, 1, batch.losses, ms);
+        adapt_threads(&threads, ms);
         scored = epoch_line_is_due(run);
         if (scored) {
             run->score = evaluate(run, &batch, &inputs->data.test);
@@ -537,6 +543,7 @@ static void train_and_evaluate(Run *run) {
     if (!scored && !stop_signal) run->score = evaluate(run, &batch, &inputs->data.test);
     write_results(run);
     if (!run->diverged) evaluate(run, &batch, &inputs->unlabelled);
+    restore_threads(&threads);
     free_batch(&batch);
 }
 
@@ -634,12 +641,7 @@ int main(int argc, char **argv) {
     for (int i = 0; i < sweep.runs; i++)
         plan_sweep_run(&sweep, &inputs, i); // a run over a limit fails before any starts
 
-    int threads = 0;
-#ifdef _OPENMP
-#pragma omp parallel reduction(+ : threads)
-#endif
-    threads++;
-
+    int threads = omp_get_max_threads();
     for (int i = sweep.rank; i < sweep.runs; i += sweep.ranks) {
         Run run = plan_sweep_run(&sweep, &inputs, i);
         snprintf(run.device, sizeof run.device, "CPU, %d thread%s", threads, threads > 1 ? "s" : "");
