@@ -51,6 +51,9 @@ $(DEV)/reference.o: dev/harness/reference.c dev/harness/reference.h train_mlp_cp
 	@mkdir -p $(@D)
 	$(CC) -std=c11 -O3 -I. -c $< -o $@
 
+# `make test` builds these beside the trainer, or the first check on a GPU would keep the others waiting for them.
+test-programs: $(if $(and $(NVCC),$(HAVE_GPU)),$(DEV)/gpu/defaults.o $(DEV)/gpu/worker.o $(DEV)/reference.o)
+
 # ---- For the host: the same units, translated to C++. nvcc is the one to warn about kernels ----
 
 HOST_FLAGS := -std=c++17 -I. -Idev/host -fno-strict-aliasing -U_FORTIFY_SOURCE
@@ -98,3 +101,5 @@ ladder-accuracy: train_mlp ## train an epoch with every kernel version, and comp
 
 ladder-docs: ## rewrite docs/ladders.md's tables and chart from the JSON=file of `make bench`
 	@$(HARNESS) docs
+
+-include dev/pipeline/pipeline.mk

@@ -14,8 +14,7 @@ struct Case {
     Precision precision;
     char layout[32], variant[32];
     int size[4];
-    bool fused; // only where that changes the operands
-    bool timed;
+    int fused, timed; // fused only where that changes the operands. Ints leave no padding, for memcmp
 
     bool is(const char *name) const { return !strcmp(variant, name); }
 };
@@ -93,7 +92,7 @@ inline void pose_matmul(Problem &p) {
     int M = c.size[0], N = c.size[1], K = c.size[2];
     int m = period(M, N * (K / 16.0)), n = period(N, M * (K / 16.0), 241);
     Layout layout = FORWARD;
-    while (layout < WEIGHT_GRADIENT && strcmp(c.layout, LAYOUT_NAMES[layout])) layout = Layout(layout + 1);
+    while (layout < WEIGHT_GRADIENT && strcmp(c.layout, LAYOUT_NAMES[layout]) != 0) layout = Layout(layout + 1);
     bool a_transposed = layout == WEIGHT_GRADIENT, b_transposed = layout == FORWARD;
 
     Pattern a = a_transposed ? p.random(K, m) : p.random(m, K), b = b_transposed ? p.random(n, K) : p.random(K, n);

@@ -135,7 +135,7 @@ static const Problem &problem_for(const Case &asked) {
     if (problem && !memcmp(&problem->asked, &asked, sizeof asked)) return *problem;
     problem.reset(); // frees its memory first
     problem = std::make_unique<Problem>();
-    memcpy(&problem->asked, &asked, sizeof asked);
+    problem->asked = asked;
     for (int size : asked.size) problem->random_state = problem->random_state * 1000003 + size;
     POSE[asked.op](*problem);
     return *problem;
@@ -144,8 +144,8 @@ static const Problem &problem_for(const Case &asked) {
 static void answer(const char *request) {
     char action[16], op[16], name[128], precision[16], measured[256] = "";
     unsigned seconds;
-    Case asked;
-    memset(&asked, 0, sizeof asked); // the padding too, for memcmp
+    Case asked = {};
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): choices.py has bounded the numbers
     if (sscanf(request, "%15s %u %15s %127s %15s %31s %31s %d %d %d %d", action, &seconds, op, name, precision,
                asked.layout, asked.variant, &asked.size[0], &asked.size[1], &asked.size[2], &asked.size[3]) < 8)
         fail_usage("cannot read a request; is a version's name more than one word?");
@@ -166,7 +166,9 @@ static void answer(const char *request) {
 }
 
 int main() {
-    replies = fdopen(dup(STDOUT_FILENO), "w");
+    int output = dup(STDOUT_FILENO);
+    replies = output < 0 ? NULL : fdopen(output, "w");
+    if (!replies) fail("standard output is closed; run this through `make check`");
     dup2(STDERR_FILENO, STDOUT_FILENO); // a kernel's printf must not be taken for a reply
     setvbuf(replies, NULL, _IOLBF, 0);
     open_device();
