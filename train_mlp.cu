@@ -930,14 +930,20 @@ enum {
     CLUSTER_BLOCKS = 16,
     IMAGE_STAGES = 3,
 };
-// Barriers: three between the first-layer warps and the heads, then two between the keeper and the heads.
-enum { SUMS_READY = 1, LOGITS_SENT, DHIDDEN_READY, WEIGHTS_READY, GRADIENTS_READY };
+
+// The warps run different code, and meet at three barriers in each step.
+enum Meeting { SUMS_READY = 1, LOGITS_SENT, GRADIENTS_READY };
+__device__ static void meet(Meeting barrier) { sync_warps(barrier, RESIDENT_WARPS); }
 
 // The update adds rate * gradient * image to the weights, so rate * gradient is an fp16 operand, and would underflow at
 // a small rate. Holding the weights times 256, which is exact, puts that error below the rounding of an fp32 weight.
 const float WEIGHT_SCALE = 256;
 
-// An image's letters in L2. A letter is four of its 16 logits: letter q has classes 2q, 2q + 1, 2q + 8 and 2q + 9.
+// A lane holds four of a row's 16 columns, as a float4 whose element j is this column. Four logits held so are a
+// letter.
+__device__ static int column_of(int j) { return threadIdx.x % 4 * 2 + j % 2 + j / 2 * 8; }
+
+// An image's letters in L2.
 struct alignas(128) Mailbox {
     uint4 shares[MAX_BLOCKS][4], answer[4];
 };
@@ -956,19 +962,19 @@ struct Resident {
 };
 
 struct Shared {
-    float4 sums[2][FIRST_WARPS][HEAD_WARPS]
-               [32];                       // each first-layer warp's part of (8 images,16 units), for each head warp
-    uint2 hidden[4 * MAX_GROUPS][32];      // (16 units,8 images), for each 8 images
-    uint2 dhidden[4 * MAX_GROUPS][32];     // the same shape; times -rate * WEIGHT_SCALE / batch
-    uint2 dlogits[4 * MAX_GROUPS][32];     // (8 images,16 classes)
-    uint4 w2_forward[32], w2_backward[32]; // the keeper's weights as operands
-    float4 b1[32], b2[32];                 //
-    uint4 identity[32];
-    float4 shares[2][CLUSTER_BLOCKS][4],
-        answers[32][4]; // in a cluster: letters for the two images that this block owns, and for all
+    // Each first-layer warp's part of the hidden sums (8 images,16 units), for each head warp. Groups alternate.
+    float4 sums[2][FIRST_WARPS][HEAD_WARPS][32];
+    // For each 8 images: (16 units,8 images) twice, the second times -rate * WEIGHT_SCALE; and (8 images,16 classes).
+    uint2 hidden[4 * MAX_GROUPS][32], dhidden[4 * MAX_GROUPS][32], dlogits[4 * MAX_GROUPS][32];
+    // The keeper's parameters, in the forms that the heads use.
+    uint4 w2_forward[32], w2_backward[32], identity[32];
+    float4 b1[32], b2[32];
+    // In a cluster: the letters for the two images that this block owns, and the answers for all images.
+    float4 shares[2][CLUSTER_BLOCKS][4], answers[32][4];
     uint64_t shares_ready[2], answers_ready[HEAD_WARPS], images_ready[IMAGE_STAGES];
 };
 
+__device__ static float &element(float4 &v, int j) { return (&v.x)[j]; }
 __device__ static float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
 __device__ static float4 operator*(float s, float4 a) { return {s * a.x, s * a.y, s * a.z, s * a.w}; }
 
@@ -1049,21 +1055,32 @@ struct L2Post {
     }
 };
 
-// Reads and writes a matrix that may be smaller than the tiles. What lies outside is 0, and stays 0 in training.
+// Moves a lane's part of a 16x8 tile, from (row,col), to or from a matrix that may be smaller than the tiles. What lies
+// outside is 0, and stays 0 in training.
 struct Padded {
     float *at;
-    int rows, cols;
-    __device__ float get(int i, int j) const { return i < rows && j < cols ? at[i * cols + j] : 0; }
-    __device__ void set(int i, int j, float value) const {
-        if (i < rows && j < cols) at[i * cols + j] = value;
+    int rows, cols, row_step, col_step;
+
+    __device__ bool has(int row, int col, int j) const { return row + j / 2 * 8 < rows && col + j % 2 < cols; }
+    __device__ int index(int row, int col, int j) const {
+        return (row + j / 2 * 8) * row_step + (col + j % 2) * col_step;
+    }
+    __device__ float4 load(int row, int col) const {
+        float4 v = {};
+        for (int j = 0; j < 4; j++)
+            if (has(row, col, j)) element(v, j) = at[index(row, col, j)];
+        return v;
+    }
+    __device__ void store(int row, int col, float4 v) const {
+        for (int j = 0; j < 4; j++)
+            if (has(row, col, j)) at[index(row, col, j)] = element(v, j);
     }
 };
 
 // ---- The first-layer warps ----
 
-// Where this lane's images for a step are. A piece holds four pixels of image g and of image g + 8, as a left operand.
-// The lane's columns 2q and 2q + 1 in a strip's two halves are therefore pixels 4q to 4q + 3; a sum does not mind the
-// order.
+// Where this lane's images for a step are. A piece is its part of a left operand: pixels 4q to 4q + 3 of a strip, for
+// images g and g + 8. Those stand in for columns 2q, 2q + 1, 2q + 8 and 2q + 9, since a sum does not mind the order.
 template <bool CLUSTER, int TILES>
 __device__ static const uint4 *find_images(Shared &s, const Resident &p, int step, int group) {
     int mine = threadIdx.x / 32 * STRIPS * 32 + threadIdx.x % 32;
@@ -1076,15 +1093,11 @@ template <bool CLUSTER, int TILES>
 __device__ static void first_layer(Shared &s, const Resident &p) {
     int warp = threadIdx.x / 32, lane = threadIdx.x % 32, groups = CLUSTER ? 1 : p.groups;
     int unit = UNITS * blockIdx.x + lane / 4, pixel = 16 * STRIPS * warp + 4 * (lane % 4);
-    Padded w1 = {p.w1, p.hidden, p.pixels};
+    Padded w1 = {p.w1, p.hidden, p.pixels, p.pixels, 1};
     float4 w[2 * STRIPS];   // each (16 units,8 pixels)
     uint4 x[STRIPS][TILES]; // each (16 images,16 pixels). As one is used for the last time, the next is loaded over it.
 #pragma unroll
-    for (int j = 0; j < 2 * STRIPS; j++) {
-        int k = pixel + j / 2 * 16 + j % 2 * 2;
-        w[j] =
-            WEIGHT_SCALE * float4{w1.get(unit, k), w1.get(unit, k + 1), w1.get(unit + 8, k), w1.get(unit + 8, k + 1)};
-    }
+    for (int j = 0; j < 2 * STRIPS; j++) w[j] = WEIGHT_SCALE * w1.load(unit, pixel + j / 2 * 16 + j % 2 * 2);
     const uint4 *next = find_images<CLUSTER, TILES>(s, p, 0, 0);
     auto load_strip = [&](int k) {
         for (int t = 0; t < TILES; t++)
@@ -1109,7 +1122,7 @@ __device__ static void first_layer(Shared &s, const Resident &p) {
             s.sums[group % 2][warp][2 * t][lane] = {z[t][0].x, z[t][0].y, z[t][1].x, z[t][1].y};
             s.sums[group % 2][warp][2 * t + 1][lane] = {z[t][0].z, z[t][0].w, z[t][1].z, z[t][1].w};
         }
-        sync_warps(SUMS_READY, FIRST_WARPS + HEAD_WARPS);
+        meet(SUMS_READY);
     };
     auto transpose_images = [&] {
         uint4 identity = s.identity[lane]; // read here, so that the compiler cannot move the transposing any earlier
@@ -1140,10 +1153,10 @@ __device__ static void first_layer(Shared &s, const Resident &p) {
             forward(group, true);
         }
         forward(groups - 1, false); // the last group stays in registers, and the update begins with it
-        sync_warps(LOGITS_SENT, FIRST_WARPS + HEAD_WARPS); // now the tensor cores are idle until the answers come
+        meet(LOGITS_SENT);          // now the tensor cores are idle until the answers come
         transpose_images();
         const uint4 *next_step = find_images<CLUSTER, TILES>(s, p, min(step + 1, p.steps - 1), 0);
-        sync_warps(DHIDDEN_READY, FIRST_WARPS + HEAD_WARPS);
+        meet(GRADIENTS_READY);
         for (int group = groups - 1; group > 0; group--) {
             next = find_images<CLUSTER, TILES>(s, p, step, group - 1);
             update(group);
@@ -1152,14 +1165,10 @@ __device__ static void first_layer(Shared &s, const Resident &p) {
         next = next_step;
         update(0);
     }
-    unit = (int)opaque(unit),
-    pixel = (int)opaque(pixel); // or the addresses and bounds above are kept in registers all along
+    // Without opaque(), the addresses and bounds of the first load would be kept in registers all along.
+    unit = (int)opaque(unit), pixel = (int)opaque(pixel);
 #pragma unroll
-    for (int j = 0; j < 2 * STRIPS; j++) {
-        int k = pixel + j / 2 * 16 + j % 2 * 2;
-        float4 v = 1 / WEIGHT_SCALE * w[j];
-        w1.set(unit, k, v.x), w1.set(unit, k + 1, v.y), w1.set(unit + 8, k, v.z), w1.set(unit + 8, k + 1, v.w);
-    }
+    for (int j = 0; j < 2 * STRIPS; j++) w1.store(unit, pixel + j / 2 * 16 + j % 2 * 2, 1 / WEIGHT_SCALE * w[j]);
 }
 
 // ---- The keeper ----
@@ -1183,15 +1192,14 @@ __device__ static void fetch_images(Shared &s, const Resident &p, int step) {
 
 template <bool CLUSTER, int TILES>
 __device__ static void keeper(Shared &s, const Resident &p) {
-    int lane = threadIdx.x % 32, g = lane / 4, c = 2 * (lane % 4), unit = UNITS * blockIdx.x;
-    Padded w2 = {p.w2, p.classes, p.hidden}, bias1 = {p.b1, 1, p.hidden}, bias2 = {p.b2, 1, p.classes};
-    float4 w[2]; // each (16 units,8 classes). Every block keeps all of b2, and makes the same change to it.
-    for (int h = 0; h < 2; h++)
-        w[h] = {w2.get(8 * h + c, unit + g), w2.get(8 * h + c + 1, unit + g), w2.get(8 * h + c, unit + g + 8),
-                w2.get(8 * h + c + 1, unit + g + 8)};
-    float4 b1 = {bias1.get(0, unit + c), bias1.get(0, unit + c + 1), bias1.get(0, unit + c + 8),
-                 bias1.get(0, unit + c + 9)};
-    float4 b2 = {bias2.get(0, c), bias2.get(0, c + 1), bias2.get(0, c + 8), bias2.get(0, c + 9)};
+    int lane = threadIdx.x % 32, first_unit = UNITS * blockIdx.x, groups = CLUSTER ? 1 : p.groups;
+    Padded w2 = {p.w2, p.hidden, p.classes, 1, p.hidden}; // seen transposed
+    float4 w[2], b1, b2;                                  // w is twice (16 units,8 classes). Only block 0's b2 counts.
+    for (int h = 0; h < 2; h++) w[h] = w2.load(first_unit + lane / 4, column_of(2 * h));
+    for (int j = 0; j < 4; j++) {
+        element(b1, j) = first_unit + column_of(j) < p.hidden ? p.b1[first_unit + column_of(j)] : 0;
+        element(b2, j) = column_of(j) < p.classes ? p.b2[column_of(j)] : -1e30f; // no softmax will notice such a class
+    }
     for (int step = 0; step < IMAGE_STAGES; step++) fetch_images<CLUSTER, TILES>(s, p, step);
 
     for (int step = 0; step < p.steps; step++) {
@@ -1199,18 +1207,22 @@ __device__ static void keeper(Shared &s, const Resident &p) {
         s.w2_backward[lane] = operand;
         transpose(operand.x, operand.y);
         transpose(operand.z, operand.w);
-        s.w2_forward[lane] = operand, s.b1[lane] = b1, s.b2[lane] = b2;
-        sync_warps(WEIGHTS_READY, 1 + HEAD_WARPS);
-        if (step > 0)
-            fetch_images<CLUSTER, TILES>(s, p, step - 1 + IMAGE_STAGES); // into the stage that the last step left
+        s.w2_forward[lane] = operand, s.b1[lane] = b1, s.b2[lane] = blockIdx.x == 0 ? b2 : float4{};
         float rate = -p.rules[step].rate * p.rules[step].per_image;
-        sync_warps(GRADIENTS_READY, 1 + HEAD_WARPS); // and so every block has finished its forward pass
+        for (int group = 0; group < groups; group++) meet(SUMS_READY);
+        meet(LOGITS_SENT);
+        // Once every block has sent logits, every block has left this step's stage. Images that are asked for now
+        // arrive after the exchange, and do not get in its way.
+        if (CLUSTER) mbarrier_wait(&s.shares_ready[0], step);
+        fetch_images<CLUSTER, TILES>(s, p, step + IMAGE_STAGES);
+        meet(GRADIENTS_READY);
 
-        const uint32_t one = pack(1, 1); // a row of ones sums a matrix over the images
+        // The second layer's gradient is hidden * dlogits, and a row of ones sums a gradient over the images.
+        const uint32_t one = pack(1, 1);
         const uint4 ones = {one, one, one, one};
         float4 dw[2] = {}, db1[2] = {}, db2[2] = {};
 #pragma unroll TILES
-        for (int i = 0; i < 2 * TILES * (CLUSTER ? 1 : p.groups); i += 2) {
+        for (int i = 0; i < 2 * TILES * groups; i += 2) {
             uint2 h0 = s.hidden[i][lane], dh0 = s.dhidden[i][lane], d0 = s.dlogits[i][lane];
             uint2 h1 = s.hidden[i + 1][lane], dh1 = s.dhidden[i + 1][lane], d1 = s.dlogits[i + 1][lane];
             transpose(d0.x, d1.x);
@@ -1227,15 +1239,11 @@ __device__ static void keeper(Shared &s, const Resident &p) {
         b2 = b2 + rate * float4{db2[0].x, db2[0].y, db2[1].x, db2[1].y};
     }
 
-    for (int h = 0; h < 2; h++) {
-        w2.set(8 * h + c, unit + g, w[h].x), w2.set(8 * h + c + 1, unit + g, w[h].y);
-        w2.set(8 * h + c, unit + g + 8, w[h].z), w2.set(8 * h + c + 1, unit + g + 8, w[h].w);
+    for (int h = 0; h < 2; h++) w2.store(first_unit + lane / 4, column_of(2 * h), w[h]);
+    for (int j = 0; j < 4; j++) {
+        if (lane < 4 && first_unit + column_of(j) < p.hidden) p.b1[first_unit + column_of(j)] = element(b1, j);
+        if (lane < 4 && blockIdx.x == 0 && column_of(j) < p.classes) p.b2[column_of(j)] = element(b2, j);
     }
-    if (g > 0) return;
-    bias1.set(0, unit + c, b1.x), bias1.set(0, unit + c + 1, b1.y), bias1.set(0, unit + c + 8, b1.z),
-        bias1.set(0, unit + c + 9, b1.w);
-    if (blockIdx.x == 0)
-        bias2.set(0, c, b2.x), bias2.set(0, c + 1, b2.y), bias2.set(0, c + 8, b2.z), bias2.set(0, c + 9, b2.w);
 }
 
 // ---- The head warps ----
@@ -1247,7 +1255,7 @@ static const char *const PHASES[] = {"first layer: update and forward", "sum acr
 // 0xffff for each of two fp16 activations that is positive.
 __device__ static uint32_t relu_mask(uint32_t pair) { return __hgt2_mask(*(__half2 *)&pair, __float2half2_rn(0)); }
 
-// The owner's softmax, in lanes of four: q has classes 2q, 2q + 1, 2q + 8 and 2q + 9. Returns the probabilities.
+// The owner's softmax, over the letters of four neighbouring lanes. Returns the probabilities.
 // Shifting by the maximum costs two shuffles on the critical path, so it is done only if the plain sum is out of range.
 __device__ static float4 softmax_in_fours(float4 z, float *log_total) {
     float top = 0;
@@ -1264,8 +1272,7 @@ __device__ static float4 softmax_in_fours(float4 z, float *log_total) {
 
 template <bool CLUSTER, int TILES, bool PROFILE>
 __device__ static void head(Shared &s, const Resident &p, int warp) {
-    int lane = threadIdx.x % 32, g = lane / 4, q = lane % 4, groups = CLUSTER ? 1 : p.groups,
-        rows = 16 * TILES * groups;
+    int lane = threadIdx.x % 32, g = lane / 4, groups = CLUSTER ? 1 : p.groups, rows = 16 * TILES * groups;
     int owned = warp * gridDim.x + blockIdx.x, next_label = owned < rows ? p.labels[owned] : -1;
     bool is_owner = owned < rows, has_images = TILES == 2 || warp < 2;
     Rule next_rule = p.rules[0];
@@ -1274,29 +1281,26 @@ __device__ static void head(Shared &s, const Resident &p, int warp) {
     for (int step = 0; step < p.steps; step++) {
         // While the first layer works, make ready whatever does not depend on it.
         post.begin_step(is_owner, has_images);
-        sync_warps(WEIGHTS_READY, 1 + HEAD_WARPS);
-        uint4 w2_forward = s.w2_forward[lane], w2_backward = s.w2_backward[lane];
-        float4 b1 = s.b1[lane], b2 = s.b2[lane], wanted;
         int label = next_label;
         float scale = -WEIGHT_SCALE * next_rule.rate * next_rule.per_image;
-        for (int j = 0; j < 4; j++) { // a class that does not exist gets a logit that no softmax will notice
-            int c = 2 * q + j % 2 + j / 2 * 8;
-            (&wanted.x)[j] = c < p.classes ? cpu::target(c, label, p.smoothing, p.classes) : 0;
-            if (c >= p.classes) (&b2.x)[j] = -1e30f;
-        }
-        if (blockIdx.x > 0) b2 = {}; // the bias joins block 0's share
+        float4 wanted;
+        for (int j = 0; j < 4; j++)
+            element(wanted, j) =
+                column_of(j) < p.classes ? cpu::target(column_of(j), label, p.smoothing, p.classes) : 0;
         if (step + 1 < p.steps) {
             if (is_owner) next_label = p.labels[(step + 1) * rows + owned];
             next_rule = p.rules[step + 1];
         }
 
-        for (int group = 0; group < groups; group++) {
-            sync_warps(SUMS_READY, FIRST_WARPS + HEAD_WARPS);
+        for (int group = 0; group < groups; group++) { // forward: this block's share of the logits
+            meet(SUMS_READY);
             clock.end(0);
             if (!has_images) continue;
             float4 z = s.sums[group % 2][0][warp][lane];
             for (int w = 1; w < FIRST_WARPS; w++) z = z + s.sums[group % 2][w][warp][lane];
-            z = 1 / WEIGHT_SCALE * z + b1;
+            z = 1 / WEIGHT_SCALE * z + s.b1[lane];
+            uint4 w2_forward = s.w2_forward[lane];
+            float4 b2 = s.b2[lane];
             uint2 h = {pack(z.x < 0 ? 0 : z.x, z.y < 0 ? 0 : z.y), pack(z.z < 0 ? 0 : z.z, z.w < 0 ? 0 : z.w)};
             float4 low = {b2.x, b2.y}, high = {b2.z, b2.w}; // only the top 8 of the product's 16 rows are used
             mma(low, {h.x, 0, h.y, 0}, w2_forward.x, w2_forward.y);
@@ -1306,13 +1310,14 @@ __device__ static void head(Shared &s, const Resident &p, int warp) {
             transpose(h.x, h.y);
             s.hidden[4 * group + warp][lane] = h;
         }
-        arrive_warps(LOGITS_SENT, FIRST_WARPS + HEAD_WARPS);
+        meet(LOGITS_SENT);
+        uint4 w2_backward = s.w2_backward[lane];
 
-        if (is_owner) {
+        if (is_owner) { // the logits' sum, the softmax, and its gradient
             float4 z = post.receive_shares(owned, step);
             clock.end(2);
             for (int bit = 4; bit < 32; bit *= 2)
-                for (int j = 0; j < 4; j++) (&z.x)[j] += __shfl_xor_sync(ALL_LANES, (&z.x)[j], bit);
+                for (int j = 0; j < 4; j++) element(z, j) += __shfl_xor_sync(ALL_LANES, element(z, j), bit);
             float log_total;
             float4 dlogits = softmax_in_fours(z, &log_total) + -1 * wanted;
             post.send_answer(owned, label < 0 ? float4{} : dlogits, step);
@@ -1321,15 +1326,15 @@ __device__ static void head(Shared &s, const Resident &p, int warp) {
             if (lane == 0 && label >= 0) p.losses[step * p.batch + owned] = loss;
         }
 
-        if (has_images) {
+        if (has_images) { // backward: dhidden = w2^T dlogits^T, where the unit was on
             float4 d[CLUSTER ? 1 : MAX_GROUPS];
             post.receive_answers(d, step);
             clock.end(4);
 #pragma unroll
             for (int group = 0; group < COUNT_OF(d); group++) {
                 if (group >= groups) break;
-                uint2 dlogits = {pack(d[group].x, d[group].y), pack(d[group].z, d[group].w)},
-                      h = s.hidden[4 * group + warp][lane];
+                uint2 dlogits = {pack(d[group].x, d[group].y), pack(d[group].z, d[group].w)};
+                uint2 h = s.hidden[4 * group + warp][lane];
                 float4 dh = {};
                 mma(dh, w2_backward, dlogits.x, dlogits.y);
                 uint2 scaled = {pack(scale * dh.x, scale * dh.y), pack(scale * dh.z, scale * dh.w)};
@@ -1338,8 +1343,7 @@ __device__ static void head(Shared &s, const Resident &p, int warp) {
                 s.dlogits[4 * group + warp][lane] = dlogits;
             }
         }
-        arrive_warps(DHIDDEN_READY, FIRST_WARPS + HEAD_WARPS);
-        arrive_warps(GRADIENTS_READY, 1 + HEAD_WARPS);
+        meet(GRADIENTS_READY);
         clock.end(5);
     }
     if (owned == 0 && lane == 0) clock.add_to(p.cycles);

@@ -9,12 +9,18 @@
 
 #include "mlpc/sweep.h" // flags, files and printing; no mathematics
 
+#ifdef __AVX512F__ // floats in a vector register
+#define LANES 16
+#else
+#define LANES 8
+#endif
+
 // Shares the next loop among threads when `work`, in multiply-adds, repays waking them. Each output is still summed by
 // one thread in one order, so the result does not depend on how many there are.
 #ifdef _OPENMP
 #define PRAGMA(text) _Pragma(#text)
 #define PARALLEL_FOR(work) PRAGMA(omp parallel for schedule(static) if ((work) > 100000))
-#define VECTORISE PRAGMA(omp simd)
+#define VECTORISE PRAGMA(omp simd simdlen(LANES))
 #else
 #define PARALLEL_FOR(work)
 #define VECTORISE
@@ -39,9 +45,10 @@ static inline View transposed(const float *at, int cols) {
     return view;
 }
 
-// The textbook loop loads two numbers for each multiply-add. A 6x16 tile of sums fits in twelve 8-lane registers, and
-// needs only 6 + 16 numbers for 96 multiply-adds. The three tiles of a band share a panel of b while it is in cache.
-enum { TILE_ROWS = 6, TILE_COLS = 16, BAND_ROWS = 3 * TILE_ROWS, PIECE_ROWS = 64 };
+// The textbook loop loads two numbers for each multiply-add. A tile of sums in twelve vector registers does better: at
+// 6x16, it loads 6 + 16 numbers for 96 multiply-adds. The three tiles of a band share a panel of b while it is in
+// cache.
+enum { TILE_ROWS = 6, TILE_COLS = 2 * LANES, BAND_ROWS = 3 * TILE_ROWS, PIECE_ROWS = 64 };
 
 // tile = `rows` rows of a (.,K), from row `first`, times panel (K,TILE_COLS).
 __attribute__((noinline)) static void multiply_tile(float tile[TILE_ROWS][TILE_COLS], View a, const float *panel,
@@ -74,7 +81,7 @@ static inline void copy_block(float *to, size_t to_step, View from, int rows, in
 
 // c (M,N) = a (M,K) * b (K,N). With `transpose_c`, c is stored as (N,M).
 static inline void matmul(float *c, bool transpose_c, View a, View b, int M, int N, int K) {
-    // First copy b into panels of 16 columns, so that the inner loop reads memory in order.
+    // First copy b into panels as wide as a tile, so that the inner loop reads memory in order.
     static float *panels;
     static size_t capacity;
     int panel_count = ceil_div(N, TILE_COLS), bands = ceil_div(M, BAND_ROWS);
@@ -84,7 +91,7 @@ static inline void matmul(float *c, bool transpose_c, View a, View b, int M, int
         capacity = panel_count * panel_size;
         panels = ALLOCATE(float, capacity + TILE_COLS);
     }
-    float *aligned = panels + (-(uintptr_t)panels % 64) / sizeof(float); // a row of a panel is one cache line
+    float *aligned = panels + (-(uintptr_t)panels % 64) / sizeof(float); // rows of a panel start on cache lines
     int pieces = ceil_div(K, PIECE_ROWS);
     PARALLEL_FOR(8.0 * K * N)
     for (int job = 0; job < panel_count * pieces; job++) {
