@@ -1,0 +1,16 @@
+// The buffers and events were ours to manage. Unified memory is one pointer, whose pages move to whichever processor
+// touches them. It is the shortest code, and it loses: each step, the batch's pages fault their way there and back.
+// Only the one batch is managed. Asking for more than the GPU has free makes it thrash.
+#include "rung.cuh"
+
+static void train_unified(Trainer *t, int steps) {
+    static Parcel *parcel;
+    if (!parcel) CUDA_CHECK(cudaMallocManaged(&parcel, sizeof(Parcel)));
+    for (int step = 0; step < steps; step++) {
+        pack_parcel(parcel, t, step);
+        train_on_parcel(t, parcel, step);
+        CUDA_CHECK(cudaStreamSynchronize(t->stream)); // on Windows and WSL, no kernel may run while the host writes
+    }
+}
+
+RUNG(unified, train_unified, OP_BY_OP, "managed memory, moved by page faults (loses)");

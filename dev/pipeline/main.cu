@@ -1,0 +1,183 @@
+// Trains 784-256-10 at batch 32 with each rung's plumbing: a few steps against the CPU, then timed epochs.
+//
+//   pipeline DATA_FOLDER JSON_FILE
+
+// A rung may use what an earlier one defines.
+#include "01_pageable.cu"
+#include "02_pinned.cu"
+#include "03_two_streams.cu"
+#include "04_zero_copy.cu"
+#include "05_unified.cu"
+#include "06_on_gpu.cu"
+#include "07_graph.cu"
+#include "08_fusion.cu"
+#include "09_resident.cu"
+
+#include <algorithm>
+
+// In feeds of two steps, nine use each buffer and each graph twice, and end on a short feed.
+enum { CHECK_STEPS = 9, CHECK_FEED_STEPS = 2 };
+// fp16 puts a few sums on the other side of a ReLU's kink, which is worth about 1 %. One wrong batch must not fit.
+const double TOLERANCE = 0.05;
+// A rung's epoch is repeated until it has had this long.
+enum { MOST_EPOCHS = 9, ENOUGH_MS = 200 };
+
+struct Result {
+    const char *verdict;
+    double error = NAN, us = NAN, accuracy = NAN;
+};
+
+// Sets the trainer up for a rung, with the first weights and without graphs.
+static void start_rung(Trainer *t, Run *r, const Rung *rung, Options options) {
+    if (rung->step != ONE_KERNEL) options.engine = LAYERS;
+    if (rung->step == OP_BY_OP) // naming a version of an op takes it out of its fusion
+        for (const char *swap : {"relu=bias", "softmax=warp"}) set_flag(&options, flag_named("kernel"), swap);
+    options.steps = 0; // too few for start_run() to capture anything
+    kernels = choose_kernels(&options);
+    *r = plan_run(&inputs, &options);
+    start_run(t, r);
+    Rule *rules = ALLOCATE(Rule, r->epoch_steps);
+    for (int i = 0; i < r->epoch_steps; i++) rules[i] = cpu::rule_for_step(&r->options.settings, i, r->total_steps);
+    step_rules = take<Rule>(&t->arena, r->epoch_steps);
+    copy_and_wait(step_rules, rules, r->epoch_steps, t->stream);
+    free(rules);
+}
+
+// Returns milliseconds by the host's clock, since the host's share of the work is the subject here.
+static double run_rung(Trainer *t, const Rung *rung, int steps) {
+    copy_state(t, true);
+    CUDA_CHECK(cudaDeviceSynchronize());
+    double began_ms = clock_ms();
+    rung->train(t, steps);
+    CUDA_CHECK(cudaGetLastError());
+    CUDA_CHECK(cudaDeviceSynchronize());
+    return clock_ms() - began_ms;
+}
+
+static double distance(const float *a, const float *b, int count) {
+    double squares = 0;
+    for (int i = 0; i < count; i++) squares += pow(a[i] - b[i], 2);
+    return sqrt(squares);
+}
+
+// The worst relative error against train_mlp_cpu.c, of the losses and of how each tensor moved. It may be NaN.
+static double check_rung(Trainer *t, const Rung *rung) {
+    const Run *r = t->run;
+    const Settings *settings = &r->options.settings;
+    const Shape *shape = &r->model.shape;
+    const int IMAGES = CHECK_STEPS * BATCH;
+    float losses[IMAGES], wanted_losses[IMAGES], zeros[IMAGES] = {};
+    Model got = copy_parameters(&r->model), wanted = copy_parameters(&r->model);
+    cpu::Batch batch = cpu::allocate_batch(shape, BATCH);
+    for (int step = 0; step < CHECK_STEPS; step++) {
+        cpu::load_training_batch(&batch, r, step);
+        cpu::forward(&batch, &wanted, (float)settings->label_smoothing);
+        cpu::backward(&batch, &wanted);
+        cpu::optimize(&wanted, batch.gradients, cpu::rule_for_step(settings, step, r->total_steps));
+        memcpy(wanted_losses + step * BATCH, batch.losses, BATCH * sizeof(float));
+    }
+
+    t->feed_steps = CHECK_FEED_STEPS;
+    CUDA_CHECK(cudaMemsetAsync(t->losses, 0xff, sizeof losses, t->stream)); // NaN, and not the last rung's answers
+    run_rung(t, rung, CHECK_STEPS);
+    copy_and_wait(losses, t->losses, IMAGES, t->stream);
+    copy_and_wait(got.params, t->state.params, shape->size, t->stream);
+
+    double worst = distance(losses, wanted_losses, IMAGES) / distance(zeros, wanted_losses, IMAGES);
+    for (int index = 0; index < tensor_count(shape); index++) {
+        Tensor tensor = tensor_at(shape, index);
+        int at = tensor.offset, count = tensor.rows * tensor.cols;
+        double error = distance(got.params + at, wanted.params + at, count) /
+                       distance(r->model.params + at, wanted.params + at, count);
+        if (error > worst || isnan(error)) worst = error;
+    }
+    free_model(&got);
+    free_model(&wanted);
+    cpu::free_batch(&batch);
+    return worst;
+}
+
+// Microseconds a step, in the median epoch. A short last batch is left out.
+static double time_rung(Trainer *t, const Rung *rung) {
+    int steps = train_images.count / BATCH, epochs = 0;
+    double ms[MOST_EPOCHS] = {}, total_ms = 0;
+    run_rung(t, rung, min_int(steps, 128)); // captures the graphs, and wakes the clocks
+    while (epochs < MOST_EPOCHS && total_ms < ENOUGH_MS) total_ms += ms[epochs++] = run_rung(t, rung, steps);
+    std::sort(ms, ms + epochs);
+    return 1e3 * (ms[(epochs - 1) / 2] + ms[epochs / 2]) / 2 / steps;
+}
+
+static Result try_rung(Trainer *t, const Rung *rung) {
+    Run r;
+    Options gentle = inputs.options; // a high rate would magnify rounding; a rising one makes every step's differ
+    gentle.settings.lr = 0.1, gentle.settings.warmup = CHECK_STEPS;
+    start_rung(t, &r, rung, gentle);
+    Result result = {"skipped"};
+    if (rung->step == ONE_KERNEL && !t->resident) {
+        fprintf(stderr, "warning: %s is skipped: %s\n", rung->name, t->residency.obstacle);
+    } else {
+        result.error = check_rung(t, rung);
+        result.verdict = "wrong";
+    }
+    if (result.error <= TOLERANCE) {
+        free_model(&r.model);
+        start_rung(t, &r, rung, inputs.options);
+        result.verdict = "passed";
+        result.us = time_rung(t, rung);
+        result.accuracy = accuracy_of(evaluate(t, &test_images, inputs.data.test.labels));
+    }
+    free_model(&r.model);
+    t->run = NULL;
+    return result;
+}
+
+static void write_json(const char *path, const Result *results) {
+    FILE *file = fopen(path, "w");
+    if (!file) fail("cannot write %s: %s; name another file", path, strerror(errno));
+    fprintf(file, "{\"device\": \"%s\", \"rungs\": [", gpu.name);
+    for (int i = 0; i < rung_count; i++) {
+        const Result &result = results[i];
+        fprintf(file, "%s\n  {\"name\": \"%s\", \"summary\": \"%s\", \"result\": \"%s\"", i ? "," : "", rungs[i].name,
+                rungs[i].summary, result.verdict);
+        if (isfinite(result.error)) fprintf(file, ", \"error\": %.3g", result.error);
+        if (isfinite(result.us)) fprintf(file, ", \"us_per_step\": %.4g", result.us);
+        if (isfinite(result.accuracy)) fprintf(file, ", \"test_accuracy\": %.4f", result.accuracy);
+        fputc('}', file);
+    }
+    fputs("\n]}\n", file);
+    if (fclose(file)) fail("cannot write %s: %s; free some space", path, strerror(errno));
+}
+
+int main(int argc, char **argv) {
+    if (argc != 3) fail_usage("give a data folder and a file for the results: %s data/mnist pipeline.json", argv[0]);
+    Options options = default_options();
+    options.data = argv[1], options.settings.epochs = 1, options.settings.batch = BATCH;
+    check_writable(argv[2]);
+    open_inputs(&inputs, &options, clock_ms());
+    if (image_size(&inputs.data.train) != PIXELS || inputs.data.train.count < CHECK_STEPS * BATCH)
+        fail("%s must hold at least %d training images of %d pixels; use MNIST", argv[1], CHECK_STEPS * BATCH, PIXELS);
+    create_context(&gpu);
+    open_gpu(&gpu);
+    train_images = upload(inputs.data.train), test_images = upload(inputs.data.test);
+    static Trainer t;
+    t.stream = create_stream(true), t.side = create_stream(false), t.feeder = create_stream(false);
+    t.order = create_event(false), t.stopwatch = {create_event(true), create_event(true)}, t.only_op = UNSET;
+    for (Feed &feed : t.feeds) feed.used = create_event(false);
+
+    printf("%s. Error: against the CPU after %d steps, at most %g. Accuracy: after one epoch.\n\n", gpu.name,
+           CHECK_STEPS, TOLERANCE);
+    printf("%-12s %-8s %7s %10s %9s\n", "rung", "check", "error", "us a step", "accuracy");
+    Result results[COUNT_OF(rungs)];
+    int wrong = 0;
+    for (int i = 0; i < rung_count; i++) {
+        Result result = results[i] = try_rung(&t, &rungs[i]);
+        wrong += !strcmp(result.verdict, "wrong");
+        printf("%-12s %-8s %7.4f", rungs[i].name, result.verdict, result.error);
+        if (isfinite(result.us)) printf(" %10.2f %7.2f %%  %s", result.us, 100 * result.accuracy, rungs[i].summary);
+        putchar('\n');
+        check_standard_output();
+    }
+    write_json(argv[2], results);
+    if (wrong) fail("%d of the rungs disagree with the CPU; look for a buffer that is reused too early", wrong);
+    return 0;
+}
