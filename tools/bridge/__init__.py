@@ -1,0 +1,1 @@
+"""The bridge to frameworks: our kernels in PyTorch, and one of them in Triton."""
