@@ -129,7 +129,7 @@ class WithoutAGpu(Trainer):
     def test_bad_usage_comes_before_the_missing_gpu(self):
         for arguments in ("--engine turbo", "--precision fp8", "--kernel matmul", "--kernel matmul=absent"):
             with self.subTest(arguments):
-                self.assert_refuses(arguments, "", code=2)
+                self.assert_refuses(arguments, re.split("[ =]", arguments)[-1], code=2)
 
     def test_errors_35_209_and_222_are_explained(self):
         source = '#include "mlpc/gpu.cuh"\nint main(int, char **argv) { CUDA_CHECK((cudaError_t)atoi(argv[1])); }\n'
