@@ -1396,7 +1396,8 @@ static int count_clusters(Residency r, bool profile) {
     ResidentLaunch l;
     int clusters = 0;
     (profile ? describe_launch<true> : describe_launch<false>)(&l, r, 0);
-    if (gpu.arch < 90 || l.config.dynamicSmemBytes + sizeof(Shared) > (size_t)gpu.shared_bytes) return 0;
+    if (gpu.arch < 90 || gpu.arch >= 120) return 0;
+    if (l.config.dynamicSmemBytes + sizeof(Shared) > (size_t)gpu.shared_bytes) return 0;
     if (cudaFuncSetAttribute(l.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)l.config.dynamicSmemBytes) ||
         cudaFuncSetAttribute(l.kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1) ||
         cudaOccupancyMaxActiveClusters(&clusters, l.kernel, &l.config))
@@ -1807,15 +1808,20 @@ static Inputs inputs;
 static Sweep sweep;
 static int next_run;
 
-// Takes runs until there are none left. A sweep has several of these threads, each with streams and memory of its own.
-static void *work(void *) {
-    CUDA_CHECK(cudaSetDevice(gpu.index));
+static Trainer *create_trainer() {
     Trainer *t = ALLOCATE(Trainer, 1);
     t->stream = create_stream(true), t->side = create_stream(false), t->feeder = create_stream(false);
     t->order = create_event(false);
     t->stopwatch = {create_event(true), create_event(true)};
     for (Feed &feed : t->feeds) feed.used = create_event(false);
     t->only_op = UNSET;
+    return t;
+}
+
+// Takes runs until there are none left. A sweep has several of these threads, each with a trainer of its own.
+static void *work(void *) {
+    CUDA_CHECK(cudaSetDevice(gpu.index));
+    Trainer *t = create_trainer();
     for (int i; (i = __atomic_fetch_add(&next_run, sweep.ranks, __ATOMIC_RELAXED)) < sweep.runs;) {
         Run r = plan_sweep_run(&sweep, &inputs, i);
         start_run(t, &r);

@@ -89,9 +89,9 @@ static inline void matmul(float *c, bool transpose_c, View a, View b, int M, int
     if (capacity < panel_count * panel_size) {
         free(panels);
         capacity = panel_count * panel_size;
-        panels = ALLOCATE(float, capacity + TILE_COLS);
+        panels = ALLOCATE(float, capacity + 16);
     }
-    float *aligned = panels + (-(uintptr_t)panels % 64) / sizeof(float); // rows of a panel start on cache lines
+    float *aligned = (float *)((char *)panels + -(uintptr_t)panels % 64); // rows of a panel start on cache lines
     int pieces = ceil_div(K, PIECE_ROWS);
     PARALLEL_FOR(8.0 * K * N)
     for (int job = 0; job < panel_count * pieces; job++) {

@@ -58,7 +58,8 @@ inline void cublaslt_multiply(Matmul p, void *out, int out_ld, Precision out_pre
     CUBLASLT(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_TRANSA, &first, sizeof first);
     CUBLASLT(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_TRANSB, &second, sizeof second);
     CUBLASLT(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue);
-    CUBLASLT(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, &bias, sizeof bias);
+    CUBLASLT(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, (const void *)&bias,
+             sizeof bias);
     CUBLASLT(cublasLtMatrixLayoutCreate, &a, cublas_type(p.precision), a_by_k ? p.M : p.K, a_by_k ? p.K : p.M, p.lda);
     CUBLASLT(cublasLtMatrixLayoutCreate, &b, cublas_type(p.precision), b_by_k ? p.N : p.K, b_by_k ? p.K : p.N, p.ldb);
     CUBLASLT(cublasLtMatrixLayoutCreate, &c, cublas_type(out_precision), p.N, p.M, out_ld);

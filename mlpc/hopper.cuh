@@ -81,10 +81,12 @@ __device__ void start_wgmmas(float2 (&sums)[EIGHTS][2], const SwizzledBox *a, co
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); // orders them after whatever else wrote the sums
 #pragma unroll
     for (int k = 0; k < BOX; k += 16) {
+        // NOLINTBEGIN(bugprone-branch-clone): it does not look inside the instructions
         if constexpr (EIGHTS == 16 && P == FP16) WGMMA(128, "f16", SUMS_16(0));
         else if constexpr (EIGHTS == 16) WGMMA(128, "bf16", SUMS_16(0));
         else if constexpr (P == FP16) WGMMA(256, "f16", SUMS_16(0), SUMS_16(16));
         else WGMMA(256, "bf16", SUMS_16(0), SUMS_16(16));
+        // NOLINTEND(bugprone-branch-clone)
     }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }

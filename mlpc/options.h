@@ -97,11 +97,12 @@ static const char *const RECIPES[][2] = {
 };
 // clang-format on
 
-#define FOR_EACH_FLAG(flag) for (const Flag *flag = FLAGS; (flag) < FLAGS + COUNT_OF(FLAGS); (flag)++)
+static const Flag *const FLAGS_END = &FLAGS[COUNT_OF(FLAGS)];
+
 static inline bool is_setting(const Flag *flag) { return flag->offset < sizeof(Settings); }
 
 static inline const Flag *find_flag(const char *name, size_t length) {
-    FOR_EACH_FLAG(flag) {
+    for (const Flag *flag = FLAGS; flag < FLAGS_END; flag++) {
         if (strlen(flag->name) == length && !strncmp(flag->name, name, length)) return flag;
     }
     return NULL;
@@ -210,7 +211,7 @@ static inline bool adopt_settings(Options *options, const char *line) {
 static inline void print_help(const char *program, bool gpu) {
     printf("usage: %s [--flag value]...\nTrains a multilayer perceptron on MNIST, or on any images in IDX files.\n\n",
            program);
-    FOR_EACH_FLAG(flag) {
+    for (const Flag *flag = FLAGS; flag < FLAGS_END; flag++) {
         if (is_gpu_flag(flag) && !gpu) break;
         printf("  --%s %-*s %s", flag->name, 31 - (int)strlen(flag->name), flag->value, flag->help);
         if (flag->preset) printf(" (default: %s)", flag->preset);
@@ -238,7 +239,7 @@ static inline Options default_options(void) {
     Options options;
     memset(&options, 0, sizeof options);
     options.settings.lr = options.steps = options.engine = options.precision = options.jobs = UNSET;
-    FOR_EACH_FLAG(flag) {
+    for (const Flag *flag = FLAGS; flag < FLAGS_END; flag++) {
         if (flag->preset) set_flag(&options, flag, flag->preset);
     }
     options.given = 0;

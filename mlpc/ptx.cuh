@@ -111,9 +111,10 @@ __device__ inline uint4 load_from_l2(const uint4 *from) {
 __device__ inline void prefetch_to_l2(const void *line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
 
 // ---- Clusters ----
-// From sm_90 on, the blocks of a cluster run together and can write to each other's shared memory. For older GPUs these
-// compile to nothing, and the kernels that use them are never launched.
-#if __CUDA_ARCH__ >= 900
+// From sm_90 on, the blocks of a cluster run together and can write to each other's shared memory. For older GPUs, and
+// for sm_120, which has too little of it for us, these compile to nothing, and the kernels that use them are not
+// launched.
+#if __CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1200
 #define CLUSTER_ASM(...) asm volatile(__VA_ARGS__)
 #else
 #define CLUSTER_ASM(...)

@@ -159,10 +159,7 @@ int main(int argc, char **argv) {
     create_context(&gpu);
     open_gpu(&gpu);
     train_images = upload(inputs.data.train), test_images = upload(inputs.data.test);
-    static Trainer t;
-    t.stream = create_stream(true), t.side = create_stream(false), t.feeder = create_stream(false);
-    t.order = create_event(false), t.stopwatch = {create_event(true), create_event(true)}, t.only_op = UNSET;
-    for (Feed &feed : t.feeds) feed.used = create_event(false);
+    Trainer &t = *create_trainer();
 
     printf("%s. Error: against the CPU after %d steps, at most %g. Accuracy: after one epoch.\n\n", gpu.name,
            CHECK_STEPS, TOLERANCE);
