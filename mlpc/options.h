@@ -92,8 +92,8 @@ static const Flag FLAGS[] = {
 static const char *const RECIPES[][2] = {
     {"98", "--hidden 256 --batch 32 --epochs 2 --lr 1 --warmup 200 --label-smoothing 0.06"},
     {"99", "--hidden 1024 --batch 128 --epochs 13 --lr 2.4 --warmup 400 --augment affine --distortion 1.4"},
-    {"best", "--hidden 2048,1024,512 --batch 1024 --epochs 1500 --optimizer adamw --lr 0.0015 --warmup 300 "
-             "--weight-decay 0.1 --augment elastic"},
+    {"best", "--hidden 2560,2048,1536,1024,512 --batch 1024 --epochs 1000 --optimizer adamw --lr 0.001 --warmup 300 "
+             "--weight-decay 0.1 --augment elastic --distortion 1.1"},
 };
 // clang-format on
 
