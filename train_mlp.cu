@@ -1432,24 +1432,13 @@ static void train_resident(Trainer *t, const Feed *feed, float *losses, int firs
     const Shape *shape = &t->run->model.shape;
     const Settings *settings = &t->run->options.settings;
     float *params = t->state.params;
-    Resident p = {params + shape->weight[0],
-                  params + shape->bias[0],
-                  params + shape->weight[1],
-                  params + shape->bias[1],
-                  shape->width[0],
-                  shape->width[1],
-                  shape->width[2],
-                  (const uint4 *)feed->x.at,
-                  feed->labels,
-                  feed->rules,
-                  losses,
-                  first_step,
-                  steps,
-                  settings->batch,
-                  ceil_div(t->rows, 32),
-                  (float)settings->label_smoothing,
-                  t->mail,
-                  t->cycles};
+    Resident p;
+    p.w1 = params + shape->weight[0], p.b1 = params + shape->bias[0];
+    p.w2 = params + shape->weight[1], p.b2 = params + shape->bias[1];
+    p.pixels = shape->width[0], p.hidden = shape->width[1], p.classes = shape->width[2];
+    p.images = (const uint4 *)feed->x.at, p.labels = feed->labels, p.rules = feed->rules, p.losses = losses;
+    p.first_step = first_step, p.steps = steps, p.batch = settings->batch, p.groups = ceil_div(t->rows, 32);
+    p.smoothing = (float)settings->label_smoothing, p.mail = t->mail, p.cycles = t->cycles;
     ResidentLaunch l;
     (t->run->options.profile ? describe_launch<true> : describe_launch<false>)(&l, t->residency, t->stream);
     CUDA_CHECK(cudaLaunchKernelEx(&l.config, l.kernel, p));
@@ -1490,7 +1479,8 @@ static Score evaluate(Trainer *t, const Images *images, const uint8_t *host_labe
     Network net = t->evaluation;
     Score score = {0, images->count, 0};
     int size = shape->width[0], classes = classes_of(shape), *labels = ALLOCATE(int, net.rows);
-    float *probs = ALLOCATE(float, (size_t)net.rows *classes), loss;
+    float *probs = ALLOCATE(float, classes *(size_t)net.rows), loss;
+    float *total = t->losses, *losses = t->losses + 4; // on the device, each on 16 bytes; t->indices takes the labels
     round_weights(t, &net);
     for (int first = 0; first < images->count; first += net.rows) {
         net.rows = min_int(net.rows, images->count - first);
@@ -1500,10 +1490,10 @@ static Score evaluate(Trainer *t, const Images *images, const uint8_t *host_labe
             net.x[0].operand, images->pixels + (size_t)first * size, NULL, net.rows, size, t->run->model.mean, false);
         forward(t, &net, shape->layers);
         run(kernels.version[SOFTMAX], Softmax{net.probs, net.x[shape->layers].values, net.rows, classes, t->stream});
-        measure_loss(t, &net, describe_loss(t, &net, t->losses + 4, t->indices));
-        run(kernels.version[REDUCE], Reduce{t->losses, t->losses + 4, net.rows, 1, t->workspaces[0], t->stream});
+        measure_loss(t, &net, describe_loss(t, &net, losses, t->indices));
+        run(kernels.version[REDUCE], Reduce{total, losses, net.rows, 1, t->workspaces[0], t->stream});
         CUDA_CHECK(cudaGetLastError());
-        copy_and_wait(&loss, t->losses, 1, t->stream);
+        copy_and_wait(&loss, total, 1, t->stream);
         copy_and_wait(probs, net.probs, (size_t)net.rows * classes, t->stream);
         score.loss_sum += loss;
         for (int i = 0; i < net.rows; i++) {
@@ -1548,12 +1538,11 @@ static Network take_network(Trainer *t, int rows, Precision precision, bool trai
     return net;
 }
 
-// A feed is large enough that starting one costs little, and small enough that the first, which nothing hides, is
-// quick.
+// A feed is long enough that starting one costs little, and short enough that the first, which nothing hides, is quick.
 static void take_feeds(Trainer *t) {
     const Run *r = t->run;
-    int size = r->model.shape.width[0], cols = t->resident ? RESIDENT_PIXELS : size,
-        augment = r->options.settings.augment;
+    int size = r->model.shape.width[0], cols = t->resident ? RESIDENT_PIXELS : size;
+    int augment = r->options.settings.augment;
     int most_steps = max_int(1, (augment ? 8192 : 32768) * 784 / max_int(cols, 784) / t->rows);
     if (!t->resident) most_steps = min_int(most_steps, 64); // a longer graph takes longer to build than it saves
     t->feed_steps = ceil_div(r->epoch_steps, ceil_div(r->epoch_steps, most_steps));
@@ -1632,7 +1621,8 @@ static void start_run(Trainer *t, Run *r) {
 
     cpu::start_model(r);
     if (r->total_steps) train(t, 0, 1); // a rehearsal loads the kernels and cuBLAS, which a graph's capture cannot
-    if (!t->resident) CUDA_CHECK(cudaMemsetAsync(t->gradients, 0, shape->size * sizeof(float), t->stream)); // its gaps
+    // No op writes the gaps between the gradient's tensors, and the optimizer reads them.
+    if (!t->resident) CUDA_CHECK(cudaMemsetAsync(t->gradients, 0, shape->size * sizeof(float), t->stream));
     for (Feed &feed : t->feeds) {
         if (feed.graph) CUDA_CHECK(cudaGraphExecDestroy(feed.graph));
         bool replayed = !t->resident && !r->options.check && r->last_step - r->progress.step >= t->feed_steps;
@@ -1648,7 +1638,7 @@ static void train_and_evaluate(Trainer *t) {
     Run *r = t->run;
     const uint8_t *test_labels = r->inputs->data.test.labels;
     int batch = r->options.settings.batch;
-    float *losses = ALLOCATE(float, (size_t)r->epoch_steps *batch);
+    float *losses = ALLOCATE(float, batch *(size_t)r->epoch_steps);
     bool scored = false;
     begin_report(r);
     start_clock_and_signals(r);
@@ -1669,7 +1659,7 @@ static void train_and_evaluate(Trainer *t) {
         }
         draw_progress_bar(r);
     }
-    if (!scored && !stop_signal) r->score = evaluate(t, &test_images, test_labels);
+    if (!scored && !was_interrupted(r)) r->score = evaluate(t, &test_images, test_labels);
     copy_state(t, false);
     write_results(r);
     if (!r->diverged) evaluate(t, &unlabelled_images, NULL);
@@ -1704,8 +1694,7 @@ static void keep_clear_of_kinks(Model *model, cpu::Batch *batch, double toleranc
     }
 }
 
-// The engines store no gradients. But plain SGD at a rate of one per image moves each parameter by exactly its
-// gradient.
+// The engines store no gradients. But plain SGD at a rate of one per image moves a parameter by exactly its gradient.
 static void check_step(Trainer *t, Checks *checks, int step) {
     Run *r = t->run;
     Model *model = &r->model;
@@ -1851,9 +1840,9 @@ int main(int argc, char **argv) {
     if (options.list_kernels) return list_kernels(NULL), 0;
     kernels = choose_kernels(&options);
     sweep = plan_sweep(&options);
-    if (sweep.axis_count)
-        setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0); // or the streams of different runs share queues
+    if (sweep.axis_count) setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0); // or different runs' streams share queues
 
+    // Creating the context takes thirty times as long as the default training, so the files are read meanwhile.
     pthread_t threads[16];
     gpu.index = sweep.local_rank;
     if (pthread_create(&threads[0], NULL, create_context, &gpu)) fail("cannot start a thread; raise `ulimit -u`");

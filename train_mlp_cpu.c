@@ -547,7 +547,7 @@ static void train_and_evaluate(Run *run) {
         if (checkpoint_is_due(run)) write_checkpoint(run);
         draw_progress_bar(run);
     }
-    if (!scored && !stop_signal) run->score = evaluate(run, &batch, &inputs->data.test);
+    if (!scored && !was_interrupted(run)) run->score = evaluate(run, &batch, &inputs->data.test);
     write_results(run);
     if (!run->diverged) evaluate(run, &batch, &inputs->unlabelled);
     restore_threads(&threads);

@@ -18,7 +18,7 @@ inline int gpu_attribute(const Gpu *gpu, cudaDeviceAttr attribute) {
     return value;
 }
 
-// Takes a third of a second, so it has the form of a thread's function, and the files are read meanwhile.
+// Takes a third of a second, so it has the form of a thread's function.
 inline void *create_context(void *argument) {
     Gpu *gpu = (Gpu *)argument;
     int count = 0;
@@ -48,6 +48,7 @@ __global__ static void probe_kernel() {}
 
 // Call after create_context().
 inline void open_gpu(Gpu *gpu) {
+    if (gpu->error == cudaErrorMemoryAllocation) fail("the GPU's memory is full; `nvidia-smi` shows what holds it");
     if (gpu->error != cudaSuccess) {
         int driver = 0;
         cudaDriverGetVersion(&driver);

@@ -191,6 +191,8 @@ static inline void start_clock_and_signals(Run *run) {
     signal(SIGTERM, note_signal);
 }
 
+static inline bool was_interrupted(const Run *run) { return stop_signal && run->progress.step < run->last_step; }
+
 static inline bool is_finished(const Run *run) {
     return run->progress.step >= run->last_step || run->diverged || stop_signal;
 }
@@ -218,7 +220,7 @@ static inline void write_checkpoint(Run *run) {
 static inline void write_results(Run *run) {
     write_checkpoint(run);
     if (run->diverged) return;
-    if (stop_signal && run->progress.step < run->last_step) {
+    if (was_interrupted(run)) {
         fflush(stdout);
         fprintf(stderr, "\nstopped at step %d; go on with --resume %s\n", run->progress.step, run->options.checkpoint);
         signal(stop_signal, SIG_DFL);
