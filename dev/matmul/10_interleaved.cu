@@ -56,12 +56,12 @@ __global__ void __launch_bounds__(THREADS, 2) interleaved_kernel(Matmul p) {
     for (int s = 0; s < STAGES - 1; s++) start_checked(ring[s], s * BK);
     ThreadTile<WM / LANES_M, WN / LANES_N, LANES_M * 4, LANES_N * 4> outputs;
     int k0 = 0, now = 0, spare = STAGES - 1;
-    auto next_slab = [&] { k0 += BK, spare = now, now = now == STAGES - 1 ? 0 : now + 1; };
+    auto next_stage = [&] { spare = now, now = now == STAGES - 1 ? 0 : now + 1; };
 
     Feed<BM> a_feed(a, tile.m, AHEAD);
     Feed<BN> b_feed(b, tile.n, AHEAD);
     bool whole = tile.m + BM <= p.M && tile.n + BN <= p.N && (a.k_major || a.aligned()) && (b.k_major || b.aligned());
-    for (int last = whole ? p.K - AHEAD - BK : -1; k0 <= last; next_slab()) {
+    for (int last = whole ? p.K - AHEAD - BK : -1; k0 <= last; k0 += BK, next_stage()) {
         wait_for_copies<STAGES - 2>();
         __syncthreads(); // stage `now` has landed, and everyone has finished with the spare one
 #pragma unroll 1
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(THREADS, 2) interleaved_kernel(Matmul p) {
         commit_copies();
         a_feed.advance(), b_feed.advance();
     }
-    for (; k0 < p.K; next_slab()) {
+    for (; k0 < p.K; k0 += BK, next_stage()) {
         wait_for_copies<STAGES - 2>();
         __syncthreads(); // as above
         start_checked(ring[spare], k0 + AHEAD);

@@ -103,7 +103,7 @@ static double time_rung(Trainer *t, const Rung *rung) {
     double ms[MOST_EPOCHS] = {}, total_ms = 0;
     run_rung(t, rung, min_int(steps, 128)); // captures the graphs, and wakes the clocks
     while (epochs < MOST_EPOCHS && total_ms < ENOUGH_MS) total_ms += ms[epochs++] = run_rung(t, rung, steps);
-    std::stable_sort(ms, ms + epochs);
+    std::partial_sort(ms, ms + epochs, ms + epochs); // all of them; gcc 13 warns wrongly about std::sort here
     return 1e3 * (ms[(epochs - 1) / 2] + ms[epochs / 2]) / 2 / steps;
 }
 
