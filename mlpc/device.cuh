@@ -51,11 +51,12 @@ inline void open_gpu(Gpu *gpu) {
     if (gpu->error == cudaErrorMemoryAllocation) fail("the GPU's memory is full; `nvidia-smi` shows what holds it");
     if (gpu->error != cudaSuccess) {
         int driver = 0;
+        char found[64] = "no driver is installed";
         cudaDriverGetVersion(&driver);
-        fail("no usable NVIDIA GPU (error %d: %s; the driver is for CUDA %d.%d, this program for %d.%d); install or "
-             "update the driver, or train on the CPU: make train_mlp_cpu && ./train_mlp_cpu",
-             (int)gpu->error, driver ? cudaGetErrorString(gpu->error) : "no driver is installed", driver / 1000,
-             driver % 1000 / 10, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
+        if (driver) snprintf(found, sizeof found, "the driver is for CUDA %d.%d", driver / 1000, driver % 1000 / 10);
+        fail("no usable NVIDIA GPU (error %d, %s: %s, and this program is for CUDA %d.%d); install or update the "
+             "driver, or train on the CPU: make train_mlp_cpu && ./train_mlp_cpu",
+             (int)gpu->error, cudaGetErrorName(gpu->error), found, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
     }
     cudaDeviceProp properties;
     cudaFuncAttributes attributes;

@@ -191,8 +191,10 @@ static inline void report_result(Run *run) {
     if (o->save) say(o, "saved the model in %s\n", o->save);
     // Too high a rate kills every ReLU and leaves a finite loss, so nothing else would warn of it.
     int classes = classes_of(&run->model.shape);
-    if (p->step && score->total && classes > 1 && accuracy_of(*score) < fmin(1.5 / classes, 0.05 + 1.0 / classes))
-        fprintf(stderr, "warning: that is near chance (%.1f %%); try a lower --lr than %g, or more steps\n",
+    if (p->step && score->total && classes > 1 && accuracy_of(*score) < fmin(2.5 / classes, 0.15 + 1.0 / classes))
+        fprintf(stderr,
+                "warning: that is near chance (%.1f %%); try another --lr than %g (most often a lower one), or more "
+                "steps\n",
                 100.0 / classes, o->settings.lr);
 }
 
