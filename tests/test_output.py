@@ -94,6 +94,18 @@ class Trouble:
         self.assertRegex(self.launch(SMALL).stderr, r"\Awarning: .*near chance \(25\.0 %\).*--lr")
 
 
+class NearChance(Cpu):
+    def test_the_warning_reaches_15_points_above_chance(self):
+        labels = (self.data / TEST_LABELS).read_bytes()[8:]
+        for right, warns in ((19, True), (21, False)):  # of 50 images in 4 classes: 38 % and 42 %
+            with self.subTest(right):
+                wrong = [(label + 1) % 4 for label in labels[right:]]
+                (self.data / TEST_LABELS).write_bytes(idx((50,), [*labels[:right], *wrong]))
+                done = self.launch(SMALL)
+                self.assertIn(f"{right} / 50", done.stdout)
+                self.assertEqual("near chance" in done.stderr, warns)
+
+
 class Streams(Cpu):
     def test_json_keeps_an_awkward_folder_name(self):
         name = 'a "b"\\ \té'
