@@ -26,10 +26,13 @@ class Browser:
         for domain in ("Page", "Runtime", "Network"):
             self.call(f"{domain}.enable")
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
-        self.call("Page.navigate", url=page.as_uri())
-        self.evaluate(
-            "document.readyState == 'complete' || new Promise(done => addEventListener('load', () => done()))"
-        )
+        self.call("Page.setLifecycleEventsEnabled", enabled=True)
+        # The blank page has a load event too, so wait for the one with this navigation's loader.
+        loaded = {"name": "load", "loaderId": self.call("Page.navigate", url=page.as_uri())["loaderId"]}
+        while not any(loaded.items() <= event["params"].items() for event in self.events):
+            self.events.append(self.receive())
+        # Chromium drops mouse input until it has shown a frame.
+        self.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
     def __enter__(self):
         return self
@@ -39,19 +42,20 @@ class Browser:
         self.watchdog.cancel()
         shutil.rmtree(self.profile, ignore_errors=True)
 
+    def receive(self):
+        text = bytearray()
+        while (byte := self.process.stdout.read(1)) not in (b"", b"\0"):
+            text += byte
+        return json.loads(text)
+
     def call(self, method, **params):
         self.process.stdin.write(
             json.dumps({"id": 1, "method": method, "params": params, **self.session}).encode() + b"\0"
         )
         self.process.stdin.flush()
-        while True:
-            text = bytearray()
-            while (byte := self.process.stdout.read(1)) not in (b"", b"\0"):
-                text += byte
-            message = json.loads(text)
-            if "id" in message:
-                return message["result"]
+        while "id" not in (message := self.receive()):
             self.events.append(message)
+        return message["result"]
 
     def evaluate(self, expression):
         answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
