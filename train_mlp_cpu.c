@@ -18,10 +18,13 @@
 // Shares the next loop among threads when `work`, in multiply-adds, repays waking them. Each output is still summed by
 // one thread in one order, so the result does not depend on how many there are.
 #ifdef _OPENMP
+#include <omp.h>
+#define THREADS_FOR(work) ((work) > 100000 ? omp_get_max_threads() : 1)
 #define PRAGMA(text) _Pragma(#text)
-#define PARALLEL_FOR(work) PRAGMA(omp parallel for schedule(static) if ((work) > 100000))
+#define PARALLEL_FOR(work) PRAGMA(omp parallel for schedule(static) num_threads(THREADS_FOR(work)))
 #define VECTORISE PRAGMA(omp simd simdlen(LANES))
 #else
+#define THREADS_FOR(work) 1
 #define PARALLEL_FOR(work)
 #define VECTORISE
 #endif
@@ -29,103 +32,113 @@
 // ---------------------------------------------------------------------------------------------------------------------
 // Matrix multiplication: nearly all of the time goes here
 
-// A matrix whose element (i,j) is at[i * row_step + j * col_step]. Swapping the steps transposes it.
-typedef struct {
-    const float *at;
-    size_t row_step, col_step;
-} View;
+// The textbook loop loads two numbers for each multiply-add. Going forward, a tile of sums in twelve vector registers
+// does better: at 6x16, it loads 6 + 16 numbers for 96 multiply-adds.
+enum { TILE_UNITS = 6, TILE_IMAGES = 2 * LANES, PANEL_DEPTH = 1024 };
+typedef float Tile[TILE_UNITS][TILE_IMAGES];
+typedef float Panel[PANEL_DEPTH][TILE_IMAGES]; // part of x, transposed, so that one load serves many images
 
-static inline View as_stored(const float *at, int cols) {
-    View view = {at, (size_t)cols, 1};
-    return view;
+// panel = the first `depth` columns of x (images,K). Past the last image, repeat it: only loops of fixed length stay in
+// registers.
+static inline void fill_panel(Panel panel, const float *x, int images, int depth, int K) {
+    const float *rows[TILE_IMAGES];
+    for (int j = 0; j < TILE_IMAGES; j++) rows[j] = x + (size_t)min_int(j, images - 1) * K;
+    for (int k = 0; k < depth; k++)
+        for (int j = 0; j < TILE_IMAGES; j++) panel[k][j] = rows[j][k];
 }
 
-static inline View transposed(const float *at, int cols) {
-    View view = {at, 1, (size_t)cols};
-    return view;
-}
-
-// The textbook loop loads two numbers for each multiply-add. A tile of sums in twelve vector registers does better: at
-// 6x16, it loads 6 + 16 numbers for 96 multiply-adds. The three tiles of a band share a panel of b while it is in
-// cache.
-enum { TILE_ROWS = 6, TILE_COLS = 2 * LANES, BAND_ROWS = 3 * TILE_ROWS, PIECE_ROWS = 64 };
-
-// tile = `rows` rows of a (.,K), from row `first`, times panel (K,TILE_COLS).
-__attribute__((noinline)) static void multiply_tile(float tile[TILE_ROWS][TILE_COLS], View a, const float *panel,
-                                                    int first, int rows, int K) {
-    const float *a_rows[TILE_ROWS]; // past the last row, repeat it: only loops of fixed length stay in registers
-    for (int i = 0; i < TILE_ROWS; i++) a_rows[i] = a.at + (first + min_int(i, rows - 1)) * a.row_step;
-    float sums[TILE_ROWS][TILE_COLS] = {{0}};
-    for (size_t k = 0; k < (size_t)K; k++) {
+// tile += the first `depth` columns of w (units,K) * panel
+__attribute__((noinline)) static void multiply_tile(Tile tile, const float *w, Panel panel, int units, int depth,
+                                                    int K) {
+    const float *rows[TILE_UNITS];
+    for (int i = 0; i < TILE_UNITS; i++) rows[i] = w + (size_t)min_int(i, units - 1) * K;
+    Tile sums;
+    memcpy(sums, tile, sizeof sums);
+    for (int k = 0; k < depth; k++) {
         __asm__(""); // no instruction, but it makes the compiler vectorise along j; along k is twenty times slower
 #ifndef __CUDACC__
 #pragma GCC unroll 6
 #endif
-        for (int i = 0; i < TILE_ROWS; i++) {
+        for (int i = 0; i < TILE_UNITS; i++) {
             VECTORISE
-            for (int j = 0; j < TILE_COLS; j++) sums[i][j] += a_rows[i][k * a.col_step] * panel[k * TILE_COLS + j];
+            for (int j = 0; j < TILE_IMAGES; j++) sums[i][j] += rows[i][k] * panel[k][j];
         }
     }
     memcpy(tile, sums, sizeof sums);
 }
 
-// to (rows,cols) = from, with `to_step` floats from one row of `to` to the next.
-static inline void copy_block(float *to, size_t to_step, View from, int rows, int cols) {
-    for (int i = 0; i < rows; i++) {
-        const float *row = from.at + i * from.row_step;
-        if (cols == TILE_COLS && from.col_step == 1) memcpy(to + i * to_step, row, TILE_COLS * sizeof(float));
-        else
-            for (int j = 0; j < cols; j++) to[i * to_step + j] = row[j * from.col_step];
-    }
+// The first `units` columns of y (B,N) = x (B,K) * w (units,K)^T
+static inline void forward_units(float *y, const float *x, const float *w, int units, int B, int K, int N) {
+    Panel panel __attribute__((aligned(CACHE_LINE)));
+    for (int b = 0; b < B; b += TILE_IMAGES)
+        for (int k = 0; k < K; k += PANEL_DEPTH) {
+            int images = min_int(TILE_IMAGES, B - b), depth = min_int(PANEL_DEPTH, K - k);
+            fill_panel(panel, x + (size_t)b * K + k, images, depth, K);
+            for (int n = 0; n < units; n += TILE_UNITS) {
+                int rows = min_int(TILE_UNITS, units - n);
+                float *corner = y + (size_t)b * N + n;
+                Tile tile = {{0}};
+                for (int j = 0; j < images && k > 0; j++) // go on from the last panel's sums
+                    for (int i = 0; i < rows; i++) tile[i][j] = corner[j * N + i];
+                multiply_tile(tile, w + (size_t)n * K + k, panel, rows, depth, K);
+                for (int j = 0; j < images; j++)
+                    for (int i = 0; i < rows; i++) corner[j * N + i] = tile[i][j];
+            }
+        }
 }
 
-// c (M,N) = a (M,K) * b (K,N). With `transpose_c`, c is stored as (N,M).
-static inline void matmul(float *c, bool transpose_c, View a, View b, int M, int N, int K) {
-    // First copy b into panels as wide as a tile, so that the inner loop reads memory in order.
-    static float *panels;
-    static size_t capacity;
-    int panel_count = ceil_div(N, TILE_COLS), bands = ceil_div(M, BAND_ROWS);
-    size_t panel_size = (size_t)K * TILE_COLS;
-    if (capacity < panel_count * panel_size) {
-        free(panels);
-        capacity = panel_count * panel_size;
-        panels = ALLOCATE(float, capacity + 16);
+// y (B,N) = x (B,K) * w (N,K)^T. A thread takes the same share of the units as in the weight gradient and the update,
+// so its weights stay in its own cache.
+static inline void matmul_forward(float *y, const float *x, const float *w, int B, int K, int N) {
+    int shares = min_int(THREADS_FOR(1.0 * B * K * N), ceil_div(N, TILE_UNITS)), share = ceil_div(N, shares);
+    PARALLEL_FOR(1.0 * B * K * N)
+    for (int n = 0; n < N; n += share) forward_units(y + n, x, w + (size_t)n * K, min_int(share, N - n), B, K, N);
+}
+
+// Going backward, a row of the result is a sum of rows of x or w, each scaled by an element of dy. ReLU stops the
+// gradient of a unit that is off, so four scales in five are 0 in the default run. Skipping those rows beats a tile.
+enum { ROWS_AT_ONCE = 4, ROWS_IN_CACHE = 32 };
+
+// out (N) = the sum over k of scale[k * step] * b[k], for b (count,N). Unless `fresh`, it is added to out.
+static inline void add_rows(float *out, bool fresh, const float *scale, size_t step, const float *b, int count, int N) {
+    float scales[ROWS_IN_CACHE + ROWS_AT_ONCE];
+    const float *rows[ROWS_IN_CACHE + ROWS_AT_ONCE];
+    int kept = 0;
+    for (int k = 0; k < count; k++) { // no `if`: the processor could not predict it
+        scales[kept] = scale[k * step];
+        rows[kept] = b + (size_t)k * N;
+        kept += scales[kept] != 0;
     }
-    float *aligned = (float *)((char *)panels + -(uintptr_t)panels % 64); // rows of a panel start on cache lines
-    int pieces = ceil_div(K, PIECE_ROWS);
-    PARALLEL_FOR(8.0 * K * N)
-    for (int job = 0; job < panel_count * pieces; job++) {
-        size_t n = (size_t)(job / pieces) * TILE_COLS, k = (size_t)(job % pieces) * PIECE_ROWS;
-        View piece = {b.at + k * b.row_step + n * b.col_step, b.row_step, b.col_step};
-        copy_block(aligned + n * K + k * TILE_COLS, TILE_COLS, piece, min_int(PIECE_ROWS, K - (int)k),
-                   min_int(TILE_COLS, N - (int)n));
-    }
-    PARALLEL_FOR(1.0 * M * N * K)
-    for (int job = 0; job < bands * panel_count; job++) {
-        int band = job / panel_count, p = job % panel_count, n = p * TILE_COLS, cols = min_int(TILE_COLS, N - n);
-        for (int m = band * BAND_ROWS; m < min_int(M, (band + 1) * BAND_ROWS); m += TILE_ROWS) {
-            float tile[TILE_ROWS][TILE_COLS];
-            int rows = min_int(TILE_ROWS, M - m);
-            multiply_tile(tile, a, aligned + p * panel_size, m, rows, K);
-            if (transpose_c) copy_block(c + (size_t)n * M + m, M, transposed(tile[0], TILE_COLS), cols, rows);
-            else copy_block(c + (size_t)m * N + n, N, as_stored(tile[0], TILE_COLS), rows, cols);
+    for (int r = kept; r < kept + ROWS_AT_ONCE; r++) scales[r] = 0, rows[r] = b; // fill up the last group
+    for (int r = 0; r < kept || fresh; r += ROWS_AT_ONCE, fresh = false) {
+        VECTORISE
+        for (int n = 0; n < N; n++) {
+            float sum = fresh ? 0 : out[n];
+            for (int i = 0; i < ROWS_AT_ONCE; i++) sum += scales[r + i] * rows[r + i][n];
+            out[n] = sum;
         }
     }
 }
 
-// y (B,N) = x (B,K) * w (N,K)^T. It is computed as y^T = w x^T, so that x is copied and not the larger w.
-static inline void matmul_forward(float *y, const float *x, const float *w, int B, int K, int N) {
-    matmul(y, true, as_stored(w, K), transposed(x, K), N, B, K);
+// c (M,N) = a (M,K) * b (K,N), where element (m,k) of a is a[m * m_step + k * k_step].
+static inline void matmul_sparse(float *c, const float *a, size_t m_step, size_t k_step, const float *b, int M, int N,
+                                 int K) {
+    for (int k = 0; k < K; k += ROWS_IN_CACHE) {
+        int count = min_int(ROWS_IN_CACHE, K - k);
+        PARALLEL_FOR(1.0 * M * N * count)
+        for (int m = 0; m < M; m++)
+            add_rows(c + (size_t)m * N, k == 0, a + m * m_step + k * k_step, k_step, b + (size_t)k * N, count, N);
+    }
 }
 
 // dx (B,K) = dy (B,N) * w (N,K)
 static inline void matmul_input_gradient(float *dx, const float *dy, const float *w, int B, int K, int N) {
-    matmul(dx, false, as_stored(dy, N), as_stored(w, K), B, K, N);
+    matmul_sparse(dx, dy, N, 1, w, B, K, N);
 }
 
-// dw (N,K) = dy (B,N)^T * x (B,K)
+// dw (N,K) = dy (B,N)^T * x (B,K). Swapping the two steps transposes dy.
 static inline void matmul_weight_gradient(float *dw, const float *dy, const float *x, int B, int K, int N) {
-    matmul(dw, false, transposed(dy, N), as_stored(x, K), N, K, B);
+    matmul_sparse(dw, dy, 1, N, x, N, K, B);
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
@@ -368,15 +381,15 @@ static inline Batch allocate_batch(const Shape *shape, int capacity) {
     batch.indices = ALLOCATE(int, B);
     batch.labels = ALLOCATE(int, B);
     for (int l = 0; l <= shape->layers; l++) {
-        batch.x[l] = ALLOCATE(float, shape->width[l] * B);
-        batch.dx[l] = ALLOCATE(float, shape->width[l] * B);
+        batch.x[l] = allocate_aligned(shape->width[l] * B);
+        batch.dx[l] = allocate_aligned(shape->width[l] * B);
     }
     batch.probs = ALLOCATE(float, classes_of(shape) * B);
     batch.losses = ALLOCATE(float, B);
     batch.affine = ALLOCATE(float, 6 * B);
     batch.noise = ALLOCATE(float, 2 * B * shape->width[0]);
     batch.field = ALLOCATE(float, 2 * B * shape->width[0]);
-    batch.gradients = ALLOCATE(float, shape->size);
+    batch.gradients = allocate_aligned(shape->size);
     return batch;
 }
 

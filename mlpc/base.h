@@ -61,14 +61,26 @@ __attribute__((noreturn, format(printf, 1, 2))) static inline void fail_usage(co
 
 // ---- Memory ----
 
-static inline void *allocate(size_t count, size_t size) {
-    void *memory = calloc(count ? count : 1, size);
+enum { CACHE_LINE = 64 };
+
+static inline void *or_out_of_memory(void *memory, size_t count, size_t size) {
     if (!memory)
         fail("out of memory for %.0f MB; use a smaller network, batch or data set",
              1e-6 * (double)count * (double)size);
     return memory;
 }
+
+static inline void *allocate(size_t count, size_t size) {
+    return or_out_of_memory(calloc(count ? count : 1, size), count, size);
+}
 #define ALLOCATE(type, count) ((type *)allocate(count, sizeof(type))) // zeroed
+
+// Zeroed too, and starts on a cache line: a vector that straddles two lines costs two loads.
+static inline float *allocate_aligned(size_t floats) {
+    size_t lines = floats * sizeof(float) / CACHE_LINE + 1;
+    void *memory = or_out_of_memory(aligned_alloc(CACHE_LINE, lines * CACHE_LINE), lines, CACHE_LINE);
+    return (float *)memset(memory, 0, lines * CACHE_LINE);
+}
 
 // ---- Small things ----
 

@@ -37,8 +37,8 @@ CPU_BUGS = {
     "the loss is NaN": ("labels[i] < 0 ? 0 : loss", "NAN"),
     "biases are not added": ("x[i * cols + j] += bias[j]", "0"),
     "the weight gradient misses an image": (
-        "matmul(dw, false, transposed(dy, N), as_stored(x, K), N, K, B)",
-        "matmul(dw, false, transposed(dy, N), as_stored(x, K), N, K, B - 1)",
+        "matmul_sparse(dw, dy, 1, N, x, N, K, B)",
+        "matmul_sparse(dw, dy, 1, N, x, N, K, B - 1)",
     ),
 }
 
@@ -49,6 +49,11 @@ class CpuCheck(Checking, Cpu):
         for arguments in ("--hidden 17 --batch 1", "--hidden 31,16,25 --batch 7", "--hidden 6,15 --augment elastic"):
             self.assert_passes(arguments)
         self.assert_passes("--hidden 97 --label-smoothing 0")
+
+    def test_the_matmuls_are_exact_around_every_block_size(self):
+        for threads in "13":
+            env = {"OMP_NUM_THREADS": threads, "OMP_WAIT_POLICY": "passive"}
+            self.assertEqual(self.launch(binary="test/cpu_matmuls", env=env).stdout, "300 of 300 right\n")
 
     def test_planted_bugs_fail(self):
         source = (ROOT / "train_mlp_cpu.c").read_text()

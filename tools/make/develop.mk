@@ -11,6 +11,10 @@ $(BUILD)/test/sanitized: $(CPU_SOURCES)
 	@mkdir -p $(@D)
 	$(CC) $(CPU_FLAGS) -O1 $(ASAN_FLAGS) $< -o $@ $(CPU_LIBS)
 
+$(BUILD)/test/cpu_matmuls: tests/programs/cpu_matmuls.c $(CPU_SOURCES)
+	@mkdir -p $(@D)
+	$(CC) $(CPU_FLAGS) -I. $(ASAN_FLAGS) $< -o $@ $(CPU_LIBS)
+
 # The trainer as a machine with no OpenMP and no zlib builds it.
 $(BUILD)/test/bare: $(CPU_SOURCES)
 	@mkdir -p $(@D)
@@ -26,7 +30,7 @@ $(BUILD)/test/planted: $(BUILD)/test/planted.cu train_mlp_cpu.c $(HEADERS) $(BUI
 
 # The slowest to build come first.
 test-programs: $(if $(NVCC),$(BUILD)/train_mlp $(if $(HAVE_GPU),$(BUILD)/test/planted)) $(BUILD)/test/sanitized \
-    $(BUILD)/train_mlp_cpu $(BUILD)/test/bare
+    $(BUILD)/train_mlp_cpu $(BUILD)/test/bare $(BUILD)/test/cpu_matmuls
 
 test: test-programs ## run every test that this machine can; TESTS=word picks by name
 	@BUILD=$(BUILD) NVCC=$(NVCC) MLPC_PROGRAMS_BUILT=1 $(PYTHON) tests/run.py $(TESTS)
