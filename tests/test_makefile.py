@@ -33,9 +33,9 @@ class Mocked(Case):
         shutil.copytree(ROOT / "tools" / "make", self.folder / "tools" / "make")
         for name in ("Makefile", "tools/check_system.sh"):
             shutil.copy(ROOT / name, self.folder / name)
-        for name in ("mlpc", "bin"):
-            (self.folder / name).mkdir()
-        for name in ("train_mlp.cu", "train_mlp_cpu.c", "mlpc/base.h"):
+        for name in ("mlpc", "bin", "tests/programs"):
+            (self.folder / name).mkdir(parents=True)
+        for name in ("train_mlp.cu", "train_mlp_cpu.c", "mlpc/base.h", "tests/programs/cpu_matmuls.c"):
             (self.folder / name).touch()
         mocks = {"cc": COMPILER, "nvcc": COMPILER, "nvidia-smi": NVIDIA_SMI}
         for name, text in {**mocks, **dict.fromkeys(("python3", "ncu", "compute-sanitizer"), TOOL)}.items():
