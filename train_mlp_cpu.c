@@ -7,7 +7,8 @@
 // Matrices are row-major, with their shapes in comments: B images in a batch, K inputs and N outputs of a layer.
 // Outputs come first and sizes last, and an output is overwritten. dx is the gradient of the loss with respect to x.
 
-#include "mlpc/sweep.h" // flags, files and printing; no mathematics
+#include "mlpc/sweep.h"   // flags, files and printing; no mathematics
+#include "mlpc/threads.h" // how many threads to use
 
 #ifdef __AVX512F__ // floats in a vector register
 #define LANES 16
@@ -17,14 +18,12 @@
 
 // Shares the next loop among threads when `work`, in multiply-adds, repays waking them. Each output is still summed by
 // one thread in one order, so the result does not depend on how many there are.
-#ifdef _OPENMP
-#include <omp.h>
 #define THREADS_FOR(work) ((work) > 100000 ? omp_get_max_threads() : 1)
+#ifdef _OPENMP
 #define PRAGMA(text) _Pragma(#text)
 #define PARALLEL_FOR(work) PRAGMA(omp parallel for schedule(static) num_threads(THREADS_FOR(work)))
 #define VECTORISE PRAGMA(omp simd simdlen(LANES))
 #else
-#define THREADS_FOR(work) 1
 #define PARALLEL_FOR(work)
 #define VECTORISE
 #endif
@@ -380,10 +379,8 @@ static inline Batch allocate_batch(const Shape *shape, int capacity) {
     memset(&batch, 0, sizeof batch);
     batch.indices = ALLOCATE(int, B);
     batch.labels = ALLOCATE(int, B);
-    for (int l = 0; l <= shape->layers; l++) {
-        batch.x[l] = allocate_aligned(shape->width[l] * B);
-        batch.dx[l] = allocate_aligned(shape->width[l] * B);
-    }
+    for (int l = 0; l <= shape->layers; l++) batch.x[l] = allocate_aligned(shape->width[l] * B);
+    for (int l = 1; l <= shape->layers; l++) batch.dx[l] = allocate_aligned(shape->width[l] * B);
     batch.probs = ALLOCATE(float, classes_of(shape) * B);
     batch.losses = ALLOCATE(float, B);
     batch.affine = ALLOCATE(float, 6 * B);
@@ -502,8 +499,6 @@ static inline void start_model(Run *run) {
 }
 
 #ifndef TESTING // train_mlp.cu and the checker in dev/ include everything above
-
-#include "mlpc/threads.h"
 
 // ---------------------------------------------------------------------------------------------------------------------
 // Training
