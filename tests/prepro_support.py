@@ -1,24 +1,15 @@
 """What the tests of the data and model tools share: made-up images, IDX bytes, and a folder to run commands in."""
 
-import importlib.util
 import os
 import random
 import shutil
-import struct
 import subprocess
 import sys
-import tempfile
-import unittest
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-NAMES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
+from tests.support import ROOT, TEST_IMAGES, TEST_LABELS, TRAIN_IMAGES, TRAIN_LABELS, Case, idx
+
+NAMES = (TRAIN_IMAGES, TRAIN_LABELS, TEST_IMAGES, TEST_LABELS)
 OFFLINE = {"MNIST_MIRRORS": "", "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "", "no_proxy": "*", "OMP_NUM_THREADS": "1"}
-
-
-def needs(*modules):
-    missing = [name for name in modules if not importlib.util.find_spec(name)]
-    return unittest.skipIf(missing, f"needs {', '.join(missing)}")
 
 
 def examples(count, side=6, seed=0):
@@ -29,12 +20,8 @@ def examples(count, side=6, seed=0):
     return images, bytes((3 + 7 * k) % 10 for k in range(count))
 
 
-def idx_bytes(shape, data, kind=8):
-    return struct.pack(f">HBB{len(shape)}I", 0, kind, len(shape), *shape) + data
-
-
 def idx_pair(images, labels, side=6):
-    return [idx_bytes((len(images), side, side), b"".join(images)), idx_bytes((len(labels),), labels)]
+    return [idx((len(images), side, side), b"".join(images)), idx((len(labels),), labels)]
 
 
 def idx_files(side=6, seed=0):
@@ -59,11 +46,9 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()} if folder.exists() else {}
 
 
-class FolderTest(unittest.TestCase):
+class FolderTest(Case):
     def setUp(self):
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.folder = Path(folder.name)
+        super().setUp()
         self.out = self.folder / "out"
 
     def put(self, name, data):

@@ -57,8 +57,8 @@ TRAIN_IMAGES, TRAIN_LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte
 TEST_IMAGES, TEST_LABELS = "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"
 
 
-def idx(shape, body=b""):
-    return struct.pack(f">HBB{len(shape)}I", 0, 8, len(shape), *shape) + bytes(body)
+def idx(shape, body=b"", kind=8):
+    return struct.pack(f">HBB{len(shape)}I", 0, kind, len(shape), *shape) + bytes(body)
 
 
 def write_data(folder, train=200, test=50, size=(8, 8), classes=4):

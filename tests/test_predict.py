@@ -2,7 +2,8 @@
 
 import re
 
-from tests.prepro_support import ROOT, FolderTest, ProjectTest, needs, strokes
+from tests.prepro_support import FolderTest, ProjectTest, strokes
+from tests.support import ROOT, needs
 
 SEVEN = [(20, 20), (60, 20), (35, 85)]
 

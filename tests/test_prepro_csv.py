@@ -5,7 +5,8 @@ import gzip
 import io
 import random
 
-from tests.prepro_support import NAMES, FolderTest, contents, examples, idx_bytes, idx_pair
+from tests.prepro_support import NAMES, FolderTest, contents, examples, idx_pair
+from tests.support import idx
 from tools.prepro import from_csv
 from tools.prepro.dataset import Hints
 from tools.prepro.messages import DataError
@@ -166,7 +167,7 @@ class Command(FolderTest):
         before = contents(self.out)
         said = self.convert(self.put("test.csv", table([HEADER[1:], *IMAGES]))).stdout
         name = "unlabelled-images-idx3-ubyte"
-        self.assertEqual(contents(self.out), {**before, name: idx_bytes((20, 6, 6), b"".join(IMAGES))})
+        self.assertEqual(contents(self.out), {**before, name: idx((20, 6, 6), b"".join(IMAGES))})
         self.assertIn(f"--predict {self.out / name}", said)
 
     def test_a_train_and_test_pair_is_kept_and_its_overlap_reported(self):

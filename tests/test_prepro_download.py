@@ -12,7 +12,8 @@ import threading
 import zipfile
 from unittest import mock
 
-from tests.prepro_support import NAMES, OFFLINE, ROOT, FolderTest, contents, idx_files, needs
+from tests.prepro_support import NAMES, OFFLINE, FolderTest, contents, idx_files
+from tests.support import ROOT, needs
 from tools.prepro import download, wheel
 from tools.prepro.catalog import Known
 from tools.prepro.messages import DataError

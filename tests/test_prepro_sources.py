@@ -6,7 +6,8 @@ import pickle
 import resource
 import struct
 
-from tests.prepro_support import NAMES, FolderTest, contents, examples, idx_bytes, idx_files, idx_pair, needs
+from tests.prepro_support import NAMES, FolderTest, contents, examples, idx_files, idx_pair
+from tests.support import idx, needs
 
 FILES = idx_files()
 TRAIN, TEST = examples(30), examples(12, seed=1)
@@ -59,7 +60,7 @@ class Idx(SourceTest):
         for part, (images, labels) in (("train", TRAIN), ("test", TEST)):
             rows = b"".join(struct.pack(">8i", label, 4, 2578, 69, 37, 279260, 0, 0) for label in labels)
             self.put(f"in/qmnist-{part}-images-idx3-ubyte", idx_pair(images, labels)[0])
-            self.put(f"in/qmnist-{part}-labels-idx2-int.gz", gzip.compress(idx_bytes((len(labels), 8), rows, 0x0C)))
+            self.put(f"in/qmnist-{part}-labels-idx2-int.gz", gzip.compress(idx((len(labels), 8), rows, 0x0C)))
         self.convert("in/qmnist-train-images-idx3-ubyte")
         self.assertEqual(contents(self.out), FILES)
 
@@ -70,7 +71,7 @@ class Idx(SourceTest):
             "longer than": good + b"\0",
             "inside its header": good[:9],
             "byte-swapped": good[:4] + struct.pack("<3I", 30, 6, 6) + good[16:],
-            "is cut short at 0 of": idx_bytes((10**7, 28, 28), b""),
+            "is cut short at 0 of": idx((10**7, 28, 28), b""),
             "Git LFS": b"version https://git-lfs.github.com/spec/v1\n",
             "web page": b"<!DOCTYPE html>",
             "hex dump": good.hex(" ", 2).encode(),
@@ -189,7 +190,7 @@ class Pictures(FolderTest):
         self.assert_refused("in", "b.png is 9x9", "--size")
         for args, shape in ((["--size", "8x4"], (2, 4, 8)), (["--drawings"], (2, 28, 28))):
             self.convert("in", *args)
-            self.assertEqual(contents(self.out)["unlabelled-images-idx3-ubyte"][:16], idx_bytes(shape, b""))
+            self.assertEqual(contents(self.out)["unlabelled-images-idx3-ubyte"][:16], idx(shape, b""))
 
     def test_pictures_too_large_to_train_on_are_refused(self):
         self.draw("in/0/a.png", TRAIN[0][0], side=257)

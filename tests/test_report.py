@@ -7,8 +7,9 @@ import shutil
 import sys
 import unittest
 
-from tests.prepro_support import NAMES, ProjectTest, idx_bytes, idx_files, needs, strokes
+from tests.prepro_support import NAMES, ProjectTest, idx_files, strokes
 from tests.report_browser import CHROMIUM, Browser
+from tests.support import idx, needs
 
 CLASSES = ["upright", "</script><script>document.title='x'</script>", '<img src=x onerror="alert(1)"> $level']
 
@@ -21,7 +22,7 @@ class Page(ProjectTest):
     def test_the_page_agrees_with_the_trainer(self):
         labels = bytearray(strokes(30, 1)[1])
         labels[0] = labels[3] = 2  # two upright bars with the wrong label
-        self.put(f"data/mnist/{NAMES[3]}", idx_bytes((30,), labels))
+        self.put(f"data/mnist/{NAMES[3]}", idx((30,), labels))
         self.make("train_mlp_cpu")
         run = self.command(
             "./train_mlp_cpu", "--hidden=32,16", "--epochs=9", "--save=my m.st", "--log=my m.csv", "--json"
