@@ -1200,7 +1200,7 @@ __device__ static void keeper(Shared &s, const Resident &p) {
         element(b1, j) = first_unit + column_of(j) < p.hidden ? p.b1[first_unit + column_of(j)] : 0;
         element(b2, j) = column_of(j) < p.classes ? p.b2[column_of(j)] : -1e30f; // no softmax will notice such a class
     }
-    for (int step = 0; step < IMAGE_STAGES; step++) fetch_images<CLUSTER, TILES>(s, p, step);
+    for (int step = 0; step < IMAGE_STAGES - 1; step++) fetch_images<CLUSTER, TILES>(s, p, step);
 
     for (int step = 0; step < p.steps; step++) {
         uint4 operand = {pack(w[0].x, w[0].y), pack(w[0].z, w[0].w), pack(w[1].x, w[1].y), pack(w[1].z, w[1].w)};
@@ -1211,10 +1211,10 @@ __device__ static void keeper(Shared &s, const Resident &p) {
         float rate = -p.rules[step].rate * p.rules[step].per_image;
         for (int group = 0; group < groups; group++) meet(SUMS_READY);
         meet(LOGITS_SENT);
-        // Once every block has sent logits, every block has left this step's stage. Images that are asked for now
-        // arrive after the exchange, and do not get in its way.
+        // Refill the previous step's stage: that step's answers came, so every block has left it. Images that are asked
+        // for once the shares are in arrive after the exchange, and do not get in its way.
         if (CLUSTER) mbarrier_wait(&s.shares_ready[0], step);
-        fetch_images<CLUSTER, TILES>(s, p, step + IMAGE_STAGES);
+        fetch_images<CLUSTER, TILES>(s, p, step + IMAGE_STAGES - 1);
         meet(GRADIENTS_READY);
 
         // The second layer's gradient is hidden * dlogits, and a row of ones sums a gradient over the images.
