@@ -634,16 +634,16 @@ __global__ static void shuffle_kernel(Feed feed, int *indices, float *affine, Im
     if (s.settings.augment) cpu::draw_affine(affine + 6 * slot, &s.settings, epoch, index, images.height, images.width);
 }
 
-__global__ static void noise_kernel(float *noise, const int *indices, Settings settings, uint64_t key, int size) {
+__global__ static void noise_kernel(float *noise, const int *indices, float distortion, uint64_t key, int size) {
     for (int i = threadIdx.x; i < size; i += blockDim.x)
-        noise[(size_t)blockIdx.x * size + i] = cpu::draw_displacement(&settings, key, indices[blockIdx.x], i, size);
+        noise[(size_t)blockIdx.x * size + i] = cpu::draw_displacement(distortion, key, indices[blockIdx.x], i, size);
 }
 
 // x (count,x.ld) = images[indices], or all the images in order, normalized. A block does 16 images, and a thread four
 // pixels of one. With `tiled`, x is stored in the order that `resident` loads it: see find_images().
 template <class Grey>
 __global__ static void gather_kernel(Operand x, const Grey *images, const int *indices, int count, int size, float mean,
-                                     bool tiled) {
+                                     bool tiled, float sharpen = 0) {
     int q = threadIdx.x % 4, half = threadIdx.x / 4 % 2, g = threadIdx.x / 8 % 8, row = 16 * blockIdx.x + 8 * half + g;
     if (row >= count) return;
     const Grey *image = images + (size_t)(indices ? indices[row] : row) * size;
@@ -651,6 +651,8 @@ __global__ static void gather_kernel(Operand x, const Grey *images, const int *i
     for (int pixel = threadIdx.x / 64 * 16 + 4 * q; pixel < x.ld; pixel += BLOCK / 4) {
         Four<Grey> grey = load4(image + pixel, size - pixel);
         Four<float> v;
+        if constexpr (std::is_same_v<Grey, float>) // only distorted images
+            for (float &level : grey.at) level = cpu::sharpen(level, sharpen);
         for (int j = 0; j < 4; j++) v.at[j] = pixel + j < size ? cpu::normalize(grey.at[j], mean) : 0;
         if (tiled) {
             uint32_t *words =
@@ -676,15 +678,17 @@ static void fill_feed(Trainer *t, Feed *feed, int first_step, int steps) {
         return;
     }
     if (settings->augment == ELASTIC) {
-        uint64_t key = random_key(settings->seed, RANDOM_ELASTIC, first_step / r->epoch_steps);
-        noise_kernel<<<count, 128, 0, t->feeder>>>(t->noise, t->indices, *settings, key, 2 * size);
+        int epoch = first_step / r->epoch_steps;
+        noise_kernel<<<count, 128, 0, t->feeder>>>(t->noise, t->indices, cpu::distortion_in_epoch(settings, epoch),
+                                                   random_key(settings->seed, RANDOM_ELASTIC, epoch), 2 * size);
         run(kernels.version[BLUR], Blur{t->field, t->noise, t->taps, 2 * count, images.height, images.width,
                                         cpu::ELASTIC_RADIUS, t->workspaces[2], t->feeder});
     }
     run(kernels.version[WARP],
         Warp{t->warped, images.pixels, t->indices, t->affine, settings->augment == ELASTIC ? t->field : NULL, count,
              images.height, images.width, t->workspaces[2], t->feeder});
-    gather_kernel<<<blocks, BLOCK, 0, t->feeder>>>(feed->x, t->warped, NULL, count, size, r->model.mean, t->resident);
+    gather_kernel<<<blocks, BLOCK, 0, t->feeder>>>(feed->x, t->warped, NULL, count, size, r->model.mean, t->resident,
+                                                   (float)settings->sharpen);
 }
 
 // ---------------------------------------------------------------------------------------------------------------------

@@ -284,11 +284,17 @@ static inline void optimize(Model *model, const float *gradients, Rule rule) {
 
 enum { ELASTIC_RADIUS = 16, ELASTIC_TAPS = 2 * ELASTIC_RADIUS + 1 };
 
+// Strong distortions teach the most, but real images are not like them. So --fade eases them off, late in the run.
+HOST_DEVICE static inline float distortion_in_epoch(const Settings *settings, int epoch) {
+    double done = (double)epoch / max_int(1, settings->epochs);
+    return (float)(settings->distortion * (1 - settings->fade * done * done * done));
+}
+
 // t (6) maps a pixel to where it is read from: a turn and a stretch about the centre, then a shift.
 HOST_DEVICE static inline void draw_affine(float *t, const Settings *settings, int epoch, int image, int height,
                                            int width) {
     uint64_t key = random_key(settings->seed, RANDOM_AFFINE, epoch), at = 5 * (uint64_t)image;
-    float strength = (float)settings->distortion * (settings->augment == ELASTIC ? 2.0f : 1.0f);
+    float strength = distortion_in_epoch(settings, epoch) * (settings->augment == ELASTIC ? 2.0f : 1.0f);
     float angle = strength * 0.13f * random_uniform(key, at); // 7.5 degrees
     float scale_x = 1 + strength * 0.075f * random_uniform(key, at + 1);
     float scale_y = 1 + strength * 0.075f * random_uniform(key, at + 2);
@@ -303,8 +309,8 @@ HOST_DEVICE static inline void draw_affine(float *t, const Settings *settings, i
 
 // Element i of an image's (2,height,width) field of `size` displacements, before blurring. 36 pixels of white noise
 // blur down to about one pixel of smooth wobble, like a shaking hand.
-HOST_DEVICE static inline float draw_displacement(const Settings *settings, uint64_t key, int image, int i, int size) {
-    return 36 * (float)settings->distortion * random_uniform(key, (uint64_t)image * size + i);
+HOST_DEVICE static inline float draw_displacement(float distortion, uint64_t key, int image, int i, int size) {
+    return 36 * distortion * random_uniform(key, (uint64_t)image * size + i);
 }
 
 // A Gaussian of 5.5 pixels, cut off at three times that.
@@ -344,6 +350,11 @@ HOST_DEVICE static inline float sample(const uint8_t *image, float x, float y, i
     float lower = (1 - across) * pixel_or_zero(image, left, top + 1, height, width) +
                   across * pixel_or_zero(image, left + 1, top + 1, height, width);
     return (1 - down) * upper + down * lower;
+}
+
+// Blending softens a stroke's edges, and the images that are scored have hard ones. So push away from mid-grey.
+HOST_DEVICE static inline float sharpen(float grey, float amount) {
+    return amount == 0 ? grey : fminf(255, fmaxf(0, grey + amount * (grey - 127.5f)));
 }
 
 // out (count,height,width) = images[indices], read through affine (count,6) plus field (count,2,height,width) or NULL.
@@ -468,16 +479,18 @@ static inline void augment(Batch *batch, const Images *images, const Settings *s
         draw_affine(batch->affine + (size_t)i * 6, settings, epoch, batch->indices[i], images->height, images->width);
     if (settings->augment == ELASTIC) {
         uint64_t key = random_key(settings->seed, RANDOM_ELASTIC, epoch);
+        float distortion = distortion_in_epoch(settings, epoch);
         for (int i = 0; i < B; i++)
             for (int j = 0; j < 2 * size; j++)
-                batch->noise[i * 2 * size + j] = draw_displacement(settings, key, batch->indices[i], j, 2 * size);
+                batch->noise[i * 2 * size + j] = draw_displacement(distortion, key, batch->indices[i], j, 2 * size);
         float taps[ELASTIC_TAPS];
         elastic_taps(taps);
         blur(batch->field, batch->noise, taps, 2 * B, images->height, images->width, ELASTIC_RADIUS);
     }
     warp(batch->x[0], images->pixels, batch->indices, batch->affine, settings->augment == ELASTIC ? batch->field : NULL,
          B, images->height, images->width);
-    for (int i = 0; i < B * size; i++) batch->x[0][i] = normalize(batch->x[0][i], mean);
+    for (int i = 0; i < B * size; i++)
+        batch->x[0][i] = normalize(sharpen(batch->x[0][i], (float)settings->sharpen), mean);
 }
 
 static inline void load_training_batch(Batch *batch, const Run *run, int step) {

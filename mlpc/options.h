@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     Widths hidden;
     int batch, epochs, seed, schedule, warmup, optimizer, augment, val;
-    double lr, weight_decay, label_smoothing, distortion;
+    double lr, weight_decay, label_smoothing, distortion, fade, sharpen;
 } Settings;
 
 typedef struct {
@@ -65,6 +65,8 @@ static const Flag FLAGS[] = {
     {"label-smoothing", "X", REAL, AT(settings.label_smoothing), 0, 1, "0.1", "share of a target spread evenly"},
     {"augment", "none|affine|elastic", CHOICE, AT(settings.augment), 0, 0, "none", "fresh distortions each epoch"},
     {"distortion", "X", REAL, AT(settings.distortion), 0, 4, "1", "scales the distortions of --augment"},
+    {"fade", "X", REAL, AT(settings.fade), 0, 1, "0", "share of the distortion that the last epochs drop"},
+    {"sharpen", "X", REAL, AT(settings.sharpen), 0, 4, "0", "contrast added to distorted images"},
     {"val", "N", INTEGER, AT(settings.val), 0, 1e9, "0", "hold out N training images, and report on them"},
     {"steps", "N", INTEGER, AT(steps), 0, INT_MAX, NULL, "stop at step N; the schedule is unchanged"},
     {"recipe", "98|99|best", TEXT, AT(recipe), 0, 0, NULL, "a named set of flags; other flags override it"},
@@ -92,8 +94,8 @@ static const Flag FLAGS[] = {
 static const char *const RECIPES[][2] = {
     {"98", "--hidden 256 --batch 32 --epochs 2 --lr 1 --warmup 200 --label-smoothing 0.06"},
     {"99", "--hidden 1024 --batch 128 --epochs 13 --lr 2.4 --warmup 400 --augment affine --distortion 1.4"},
-    {"best", "--hidden 2560,2048,1536,1024,512 --batch 1024 --epochs 1000 --optimizer adamw --lr 0.001 --warmup 300 "
-             "--weight-decay 0.1 --augment elastic --distortion 1.1"},
+    {"best", "--hidden 2048,1024,512 --batch 1024 --epochs 2000 --optimizer adamw --lr 0.001 --warmup 300 "
+             "--weight-decay 0.03 --augment elastic --distortion 1.7 --fade 0.85 --sharpen 0.6"},
 };
 // clang-format on
 

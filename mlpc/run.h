@@ -47,8 +47,9 @@ static inline void adopt_checkpoint(Options *options, const Checkpoint *checkpoi
         append_value(theirs, &stored, flag);
         append_value(ours, options, flag);
         if (strcmp(theirs, ours) != 0)
-            fail_usage("%s was trained with --%s %s, not %s; drop the flag, or use --save and --load to change it",
-                       options->resume, flag->name, theirs, ours);
+            fail_usage("%s was trained with --%s %s, not %s; drop %s, or use --save and --load to change it",
+                       options->resume, flag->name, theirs, ours,
+                       options->recipe ? "--recipe and the flag" : "the flag");
     }
 }
 

@@ -49,7 +49,7 @@ class Commands(unittest.TestCase):
 
     def test_recipes_are_summed_up_over_fresh_seeds(self):
         done = self.bench("recipes", "--recipes", "99", "--seeds-99", "3")
-        self.assertRegex(done.stdout, r"mlp.c +\| 3 +\| 91.020 +\| 0.010 +\| 91.010 +\| 102.00")
+        self.assertRegex(done.stdout, r"mlp.c +\| 3 +\| 92.020 +\| 0.010 +\| 92.010 +\| 202.00")
         self.assertRegex(done.stdout, r"PyTorch +\| not installed")
 
     def test_a_bad_flag_is_one_line(self):

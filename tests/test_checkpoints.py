@@ -10,7 +10,8 @@ from tests.support import Cpu, Layers, Resident, on, split_safetensors, write_da
 @on(Cpu, Layers, Resident)
 class Stopping:
     def test_stops_within_and_between_epochs_change_no_bit(self):
-        settings = f"--hidden 24 --optimizer {self.optimizers[-1]} --augment elastic --warmup 3 --schedule cosine"
+        settings = f"--hidden 24 --optimizer {self.optimizers[-1]} --warmup 3 --schedule cosine"
+        settings += " --augment elastic --fade 0.8 --sharpen 0.5"
         unbroken = self.outcome(f"{settings} --save unbroken")
         self.launch(f"{settings} --steps 7 --checkpoint state")
         self.launch("--resume state --steps 17 --checkpoint state")
@@ -56,6 +57,9 @@ class Resuming(Cpu):
         self.assertEqual(self.outcome(f"{self.settings} --resume state --log log.csv"), self.outcome(self.settings))
         rows = (self.folder / "log.csv").read_text().splitlines()
         self.assertEqual([row.split(",")[1] for row in rows], ["steps", "6", "12", "18"])
+
+    def test_a_recipe_that_differs_is_named_as_the_cause(self):
+        self.assert_refuses("--resume state --recipe best", "--hidden 8, not .*drop --recipe", code=2)
 
     def test_a_finished_run_resumes_to_its_result(self):
         self.assertEqual(self.outcome("--resume state --checkpoint state"), self.outcome("--resume state"))

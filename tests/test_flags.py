@@ -30,6 +30,8 @@ BAD_USAGE = {
     "--optimizer adam": r"sgd\|momentum\|adamw, not 'adam'",
     "--schedule line": "--schedule",
     "--recipe 100": "--recipe",
+    "--fade 1.5": "--fade",
+    "--sharpen -1": "--sharpen",
     "--load a --resume b": "do not go together",
     "--json --predict a": "do not go together",
     "--sweep lr=1 --save a": "do not go together",

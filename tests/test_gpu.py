@@ -41,6 +41,9 @@ class Sgd(BesideTheCpu):
         write_data(self.data, size=(9, 13))
         self.assert_follows_the_cpu("--hidden 100 --epochs 2 --lr 0.1 --augment elastic")
 
+    def test_faded_and_sharpened_distortion(self):
+        self.assert_follows_the_cpu("--hidden 100 --epochs 2 --lr 0.1 --augment elastic --fade 1 --sharpen 0.6")
+
 
 class Optimizers(BesideTheCpu, LayersFp32):
     def test_each_optimizer_and_augmentation(self):

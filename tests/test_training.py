@@ -5,6 +5,7 @@ import math
 import statistics
 
 from tests.support import (
+    TRAIN_IMAGES,
     Cpu,
     Layers,
     LayersFp32,
@@ -103,6 +104,29 @@ class Randomness:
             seen[augment] = (losses[0], {row["test_loss"] for row in rows})
         self.assertEqual(len({loss for loss, _ in seen.values()}), 3)
         self.assertEqual(len(set.union(*(test_losses for _, test_losses in seen.values()))), 1)
+
+
+@on(Cpu, Layers, Resident)
+class Easing:
+    """With no learning, the last epoch's loss shows which images it was given."""
+
+    def loss(self, arguments):
+        return self.result(f"--hidden 24 --lr 0 {arguments}")["train_loss"]
+
+    def test_fade_falls_with_the_cube_of_the_epochs_done(self):
+        for augment in ("affine", "elastic"):
+            run = f"--epochs 4 --augment {augment} --distortion"
+            self.assertEqual(self.loss(f"{run} 2 --fade 0.5"), self.loss(f"{run} {2 * (1 - 0.5 * (3 / 4) ** 3)}"))
+            self.assertNotEqual(self.loss(f"{run} 2 --fade 0.5"), self.loss(f"{run} 2"))
+
+    def test_sharpen_stretches_grey_about_the_middle_and_clips(self):
+        self.launch("--hidden 24 --lr 0.2 --save model")
+        run = "--load model --epochs 1"
+        plain, sharpened = self.loss(run), self.loss(f"{run} --augment affine --distortion 0 --sharpen 2")
+        raw = (self.data / TRAIN_IMAGES).read_bytes()
+        (self.data / TRAIN_IMAGES).write_bytes(raw[:16] + bytes(min(255, max(0, 3 * g - 255)) for g in raw[16:]))
+        self.assertAlmostEqual(sharpened, self.loss(run), delta=2e-3)
+        self.assertNotAlmostEqual(sharpened, plain, delta=2e-2)
 
 
 class CpuRandomness(Cpu):

@@ -13,7 +13,7 @@ from .machine import describe
 from .plan import RECIPES
 from .report import Result, cell, finish, log, ratio, table, times
 
-FIRST_SEED = 101  # seeds below it are for tuning
+FIRST_SEED = 201  # seeds below it are for tuning
 SEEDS = {"98": 20, "99": 20, "best": 5}
 
 
