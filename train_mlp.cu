@@ -1478,10 +1478,11 @@ static float train(Trainer *t, int first_step, int count) {
 // Scores images that have labels, and prints predictions for images that have none. It works in fp32, so that a model
 // gives the same answers here as on the CPU.
 static Score evaluate(Trainer *t, const Images *images, const uint8_t *host_labels) {
+    Score score = {0, images->count, 0};
+    if (!images->count) return score;
     nvtxRangePushA("evaluate");
     const Shape *shape = &t->run->model.shape;
     Network net = t->evaluation;
-    Score score = {0, images->count, 0};
     int size = shape->width[0], classes = classes_of(shape), *labels = ALLOCATE(int, net.rows);
     float *probs = ALLOCATE(float, classes *(size_t)net.rows), loss;
     float *total = t->losses, *losses = t->losses + 4; // on the device, each on 16 bytes; t->indices takes the labels
@@ -1493,8 +1494,9 @@ static Score evaluate(Trainer *t, const Images *images, const uint8_t *host_labe
         gather_kernel<<<ceil_div(net.rows, 16), BLOCK, 0, t->stream>>>(
             net.x[0].operand, images->pixels + (size_t)first * size, NULL, net.rows, size, t->run->model.mean, false);
         forward(t, &net, shape->layers);
-        run(kernels.version[SOFTMAX], Softmax{net.probs, net.x[shape->layers].values, net.rows, classes, t->stream});
-        measure_loss(t, &net, describe_loss(t, &net, losses, t->indices));
+        Crossentropy p = describe_loss(t, &net, losses, t->indices);
+        run(kernels.version[SOFTMAX], Softmax{net.probs, p.logits, net.rows, classes, t->stream});
+        run(kernels.version[CROSSENTROPY], p);
         run(kernels.version[REDUCE], Reduce{total, losses, net.rows, 1, t->workspaces[0], t->stream});
         CUDA_CHECK(cudaGetLastError());
         copy_and_wait(&loss, total, 1, t->stream);

@@ -140,13 +140,6 @@ inline void order_streams(cudaStream_t earlier, cudaStream_t later, cudaEvent_t 
     CUDA_CHECK(cudaStreamWaitEvent(later, event));
 }
 
-// Copies in either direction, in the stream's order, and waits.
-template <class T>
-void copy_and_wait(T *to, const T *from, size_t count, cudaStream_t stream) {
-    CUDA_CHECK(cudaMemcpyAsync(to, from, count * sizeof(T), cudaMemcpyDefault, stream));
-    CUDA_CHECK(cudaStreamSynchronize(stream));
-}
-
 // Records what enqueue() puts in the stream, without running it. One launch then replays it all.
 template <class Function>
 cudaGraphExec_t capture_graph(cudaStream_t stream, Function enqueue) {

@@ -40,16 +40,17 @@ T *gpu_allocate(size_t count) {
     return memory;
 }
 
+// Copies in either direction, in the stream's order, and waits.
 template <class T>
-void gpu_copy(T *to, const T *from, size_t count) {
-    CUDA_CHECK(cudaMemcpy(to, from, count * sizeof(T), cudaMemcpyDefault));
-    CUDA_CHECK(cudaStreamSynchronize(0));
+void copy_and_wait(T *to, const T *from, size_t count, cudaStream_t stream) {
+    CUDA_CHECK(cudaMemcpyAsync(to, from, count * sizeof(T), cudaMemcpyDefault, stream));
+    CUDA_CHECK(cudaStreamSynchronize(stream));
 }
 
 template <class T>
 T *gpu_clone(const T *from, size_t count) {
     T *memory = gpu_allocate<T>(count);
-    gpu_copy(memory, from, count);
+    copy_and_wait(memory, from, count, 0);
     return memory;
 }
 
