@@ -40,8 +40,9 @@ static inline void print_banner(const Run *run) {
     if (!run->total_steps) return;
     char settings[MAX_LINE];
     format_settings(settings, o);
-    const char *second_line = strstr(settings, "--warmup");
-    say(o, "settings  %.*s\n          %s", (int)(second_line - settings) - 1, settings, second_line);
+    const char *second = strstr(settings, " --warmup"), *third = strstr(settings, " --augment");
+    say(o, "settings  %.*s\n         %.*s\n         %s", (int)(second - settings), settings, (int)(third - second),
+        second, third);
     if (o->steps != UNSET) say(o, " --steps %d", o->steps);
     say(o, "\n");
     if (o->sweeps.count) say(o, "sweep    ");
