@@ -19,8 +19,8 @@
 // Shares the next loop among threads when `work`, in multiply-adds, repays waking them. Each output is still summed by
 // one thread in one order, so the result does not depend on how many there are.
 #define THREADS_FOR(work) ((work) > 100000 ? omp_get_max_threads() : 1)
-#ifdef _OPENMP
 #define PRAGMA(text) _Pragma(#text)
+#ifdef _OPENMP
 #define PARALLEL_FOR(work) PRAGMA(omp parallel for schedule(static) num_threads(THREADS_FOR(work)))
 #define VECTORISE PRAGMA(omp simd simdlen(LANES))
 #else
@@ -28,12 +28,18 @@
 #define VECTORISE
 #endif
 
+#ifdef __CUDACC__ // nvcc does not know this pragma
+#define UNROLL
+#else
+#define UNROLL PRAGMA(GCC unroll 32)
+#endif
+
 // ---------------------------------------------------------------------------------------------------------------------
 // Matrix multiplication: nearly all of the time goes here
 
-// The textbook loop loads two numbers for each multiply-add. Going forward, a tile of sums in twelve vector registers
-// does better: at 6x16, it loads 6 + 16 numbers for 96 multiply-adds.
-enum { TILE_UNITS = 6, TILE_IMAGES = 2 * LANES, PANEL_DEPTH = 1024 };
+// The textbook loop loads two numbers for each multiply-add. Going forward, a tile of sums in vector registers does
+// better: at 6x16, it loads 6 + 16 numbers for 96 multiply-adds. AVX-512 has registers for 8x32.
+enum { TILE_UNITS = LANES == 16 ? 8 : 6, TILE_IMAGES = 2 * LANES, PANEL_DEPTH = 1024 };
 typedef float Tile[TILE_UNITS][TILE_IMAGES];
 typedef float Panel[PANEL_DEPTH][TILE_IMAGES]; // part of x, transposed, so that one load serves many images
 
@@ -42,8 +48,12 @@ typedef float Panel[PANEL_DEPTH][TILE_IMAGES]; // part of x, transposed, so that
 static inline void fill_panel(Panel panel, const float *x, int images, int depth, int K) {
     const float *rows[TILE_IMAGES];
     for (int j = 0; j < TILE_IMAGES; j++) rows[j] = x + (size_t)min_int(j, images - 1) * K;
-    for (int k = 0; k < depth; k++)
+    // Vectorised along k, this loads whole vectors and transposes them in registers.
+    VECTORISE
+    for (int k = 0; k < depth; k++) {
+        UNROLL
         for (int j = 0; j < TILE_IMAGES; j++) panel[k][j] = rows[j][k];
+    }
 }
 
 // tile += the first `depth` columns of w (units,K) * panel
@@ -55,9 +65,7 @@ __attribute__((noinline)) static void multiply_tile(Tile tile, const float *w, P
     memcpy(sums, tile, sizeof sums);
     for (int k = 0; k < depth; k++) {
         __asm__(""); // no instruction, but it makes the compiler vectorise along j; along k is twenty times slower
-#ifndef __CUDACC__
-#pragma GCC unroll 6
-#endif
+        UNROLL
         for (int i = 0; i < TILE_UNITS; i++) {
             VECTORISE
             for (int j = 0; j < TILE_IMAGES; j++) sums[i][j] += rows[i][k] * panel[k][j];
