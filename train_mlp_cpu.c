@@ -98,6 +98,10 @@ static inline void forward_units(float *y, const float *x, const float *w, int u
 // so its weights stay in its own cache.
 static inline void matmul_forward(float *y, const float *x, const float *w, int B, int K, int N) {
     int shares = min_int(THREADS_FOR(1.0 * B * K * N), ceil_div(N, TILE_UNITS)), share = ceil_div(N, shares);
+    if (shares == 1) { // even a team of one thread takes a microsecond to start
+        forward_units(y, x, w, N, B, K, N);
+        return;
+    }
     PARALLEL_FOR(1.0 * B * K * N)
     for (int n = 0; n < N; n += share) forward_units(y + n, x, w + (size_t)n * K, min_int(share, N - n), B, K, N);
 }
@@ -132,9 +136,13 @@ static inline void matmul_sparse(float *c, const float *a, size_t m_step, size_t
                                  int K) {
     for (int k = 0; k < K; k += ROWS_IN_CACHE) {
         int count = min_int(ROWS_IN_CACHE, K - k);
-        PARALLEL_FOR(1.0 * M * N * count)
-        for (int m = 0; m < M; m++)
-            add_rows(c + (size_t)m * N, k == 0, a + m * m_step + k * k_step, k_step, b + (size_t)k * N, count, N);
+        const float *scales = a + k * k_step, *rows = b + (size_t)k * N;
+        if (THREADS_FOR(1.0 * M * N * count) == 1) {
+            for (int m = 0; m < M; m++) add_rows(c + (size_t)m * N, !k, scales + m * m_step, k_step, rows, count, N);
+        } else {
+            PARALLEL_FOR(1.0 * M * N * count)
+            for (int m = 0; m < M; m++) add_rows(c + (size_t)m * N, !k, scales + m * m_step, k_step, rows, count, N);
+        }
     }
 }
 
@@ -273,18 +281,29 @@ HOST_DEVICE static inline float direction(Rule rule, float gradient_sum, float p
     return mean * rule.unbias1 / (sqrtf(square * rule.unbias2) + 1e-8f) + decay;
 }
 
-static inline void optimize(Model *model, const float *gradients, Rule rule) {
+// Takes a step with parameters begin to end - 1.
+static inline void optimize_range(Model *model, const float *gradients, Rule rule, int begin, int end) {
     enum { PIECE = 512 }; // small enough to stay in the first-level cache between the two loops
-    int size = model->shape.size;
-    PARALLEL_FOR(size)
-    for (int first = 0; first < size; first += PIECE) {
-        const Rule own = rule;
-        float directions[PIECE], *params = model->params, *moment1 = model->moments[0], *moment2 = model->moments[1];
-        int count = min_int(PIECE, size - first);
+    float directions[PIECE], *params = model->params, *moment1 = model->moments[0], *moment2 = model->moments[1];
+    for (int first = begin; first < end; first += PIECE) {
+        int count = min_int(PIECE, end - first);
         for (int i = first; i < first + count; i++)
-            directions[i - first] = direction(own, gradients[i], params[i], moment1, moment2, i);
-        update(params + first, directions, own.rate, count);
+            directions[i - first] = direction(rule, gradients[i], params[i], moment1, moment2, i);
+        update(params + first, directions, rule.rate, count);
     }
+}
+
+// A thread takes its share of each layer's units, as it does in the matmuls.
+static inline void optimize(Model *model, const float *gradients, Rule rule) {
+    const Shape *shape = &model->shape;
+    int shares = THREADS_FOR(shape->size);
+    PARALLEL_FOR(shape->size)
+    for (int share = 0; share < shares; share++)
+        for (int l = 0; l < shape->layers; l++) {
+            int K = shape->width[l], N = shape->width[l + 1], from = N * share / shares, to = N * (share + 1) / shares;
+            optimize_range(model, gradients, rule, shape->weight[l] + from * K, shape->weight[l] + to * K);
+            optimize_range(model, gradients, rule, shape->bias[l] + from, shape->bias[l] + to);
+        }
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
@@ -449,8 +468,8 @@ static inline void backward(Batch *batch, const Model *model) {
     for (int l = shape->layers - 1; l >= 0; l--) {
         int B = batch->count, K = shape->width[l], N = shape->width[l + 1];
         const float *dy = batch->dx[l + 1];
+        reduce(batch->gradients + shape->bias[l], dy, B, N); // first, while dy is in this core's cache alone
         matmul_weight_gradient(batch->gradients + shape->weight[l], dy, batch->x[l], B, K, N);
-        reduce(batch->gradients + shape->bias[l], dy, B, N);
         if (l == 0) break;
         matmul_input_gradient(batch->dx[l], dy, model->params + shape->weight[l], B, K, N);
         relu_backward(batch->dx[l], batch->dx[l], batch->x[l], B * K);
