@@ -529,6 +529,7 @@ VERSION("cublaslt", matmul_cublaslt, IS_DEFAULT | TAKES_ALL, "NVIDIA's cuBLASLt,
 #ifndef KERNELS_ONLY
 
 #include "mlpc/device.cuh"
+#include "mlpc/profile.cuh"
 #include "mlpc/swap.cuh"
 
 #include <nvtx3/nvToolsExt.h>
@@ -571,7 +572,8 @@ struct Network {
     Precision precision;
     Operand w[MAX_LAYERS], bias[MAX_LAYERS];
     Matrix x[MAX_LAYERS + 1], dx[MAX_LAYERS + 1]; // layer l reads x[l] and writes x[l + 1]
-    float *probs;
+    const int *labels;                            // (rows)
+    float *probs, *losses;                        // (rows,classes) and (rows)
 };
 
 // What an engine consumes: the batches of some steps, shuffled, distorted and converted. There are two, so that one can
@@ -610,8 +612,7 @@ struct Trainer {
     float *affine, *noise, *field, *warped, *taps; // as in cpu::augment
     struct Mailbox *mail;                          // resident's, in L2
     long long *cycles;                             // resident's, under --profile
-    int op_number, only_op;                        // layers', under --profile
-    char op_name[64];
+    OpFilter *filter;                              // layers', under --profile
 };
 
 // ---------------------------------------------------------------------------------------------------------------------
@@ -692,32 +693,32 @@ static void fill_feed(Trainer *t, Feed *feed, int first_step, int steps) {
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
-// The `layers` engine: cpu::forward, cpu::backward and cpu::optimize, a kernel or two for each op
+// The `layers` engine, op by op: cpu::forward, cpu::backward and cpu::optimize, line for line
+
+// Names the kernels that follow, for --profile.
+static void begin_op(Trainer *t, const char *name, int layer = UNSET) {
+    if (t->filter) t->stream = t->side = stream_for_op(t->filter, name, layer);
+}
 
 // From about here a product fills the GPU, and large tiles win.
 static bool is_large(int M, int N, int K) { return (double)M * N * K >= 1 << 28; }
 
-// Whether ReLU, bias gradient and update ride in the matmuls' epilogues. Swapping any of them takes them all out.
-static bool is_fused() { return !kernels.swapped[RELU] && !kernels.swapped[REDUCE] && !kernels.swapped[UPDATE]; }
-
-// --profile times each op of a step by leaving out all the others.
-static bool is_wanted(Trainer *t, const char *name, int layer) {
-    if (t->only_op == UNSET) return true;
-    if (t->op_number++ != t->only_op) return false;
-    snprintf(t->op_name, sizeof t->op_name, layer == UNSET ? "%s" : "%s, layer %d", name, layer + 1);
-    return true;
+static const Version *choose_matmul(const Trainer *t, Matmul p) {
+    const Version *asked = kernels.version[MATMUL];
+    if (p.layout != FORWARD && (asked->flags & FORWARD_ONLY)) return find_version(MATMUL, "fused");
+    if (!t->large || !is_large(p.M, p.N, p.K)) return asked;
+    // Going backward, fusing is worth more than cuBLAS's lead in the product itself.
+    return find_version(MATMUL, p.layout != FORWARD && p.precision >= FP16 && gpu.has_wgmma ? "large" : "cublaslt");
 }
 
-// A product and its epilogue, with whichever version applies. `scratch` (M,N) takes the sums of one that is not fused.
+// A product and its epilogue. A version that cannot do the epilogue leaves its sums in `scratch` (M,N).
 static void multiply(Trainer *t, Layout layout, Epilogue e, float *scratch, Operand a, Operand b, int M, int N, int K,
                      cudaStream_t stream) {
     Matmul p = {scratch, a.at, b.at, M, N, K, a.ld, b.ld, N, layout, a.precision, &e, t->workspaces[stream == t->side],
                 stream};
-    const Version *version = kernels.version[MATMUL], *cublas = find_version(MATMUL, "cublaslt");
-    if (t->large && is_large(M, N, K)) // going backward, fusing is worth more than cuBLAS's lead in the product itself
-        version = layout != FORWARD && a.precision >= FP16 && gpu.has_wgmma ? find_version(MATMUL, "large") : cublas;
-    if (layout != FORWARD && (version->flags & FORWARD_ONLY)) return matmul_fused(p);
-    if ((version->flags & FUSED) || (version == cublas && e.kind == Epilogue::BIAS_RELU)) return run(version, p);
+    const Version *version = choose_matmul(t, p);
+    bool by_cublas = version == find_version(MATMUL, "cublaslt");
+    if ((version->flags & FUSED) || (by_cublas && e.kind == Epilogue::BIAS_RELU)) return run(version, p);
     if (e.rule) { // with no columns, only the blocks that update the bias are left
         Matmul bias_only = p;
         bias_only.N = 0;
@@ -728,44 +729,105 @@ static void multiply(Trainer *t, Layout layout, Epilogue e, float *scratch, Oper
     finish(scratch, e, M, N, stream);
 }
 
-// Through the first `layers` layers, from the images in x[0].
-static void forward(Trainer *t, const Network *net, int layers) {
+// From the images in x[0] to the logits.
+static void forward(Trainer *t, const Network *net) {
     const Shape *shape = &t->run->model.shape;
-    for (int l = 0; l < layers; l++) {
-        if (!is_wanted(t, "forward", l)) continue;
+    for (int l = 0; l < shape->layers; l++) {
         int B = net->rows, K = shape->width[l], N = shape->width[l + 1];
         Matrix y = net->x[l + 1];
         float *bias = t->state.params + shape->bias[l];
-        bool hidden = l + 1 < shape->layers, relu_takes_bias = kernels.version[RELU]->flags & FUSED;
-        Epilogue e = {Epilogue::BIAS, as_fp32(y.values, N), as_fp32(bias, 0)};
-        if (hidden && is_fused()) e.kind = Epilogue::BIAS_RELU, e.out = y.operand, e.bias_copy = net->bias[l];
-        else if (hidden && relu_takes_bias) e.kind = Epilogue::STORE;
+        bool hidden = l + 1 < shape->layers, relu_adds_bias = hidden && (kernels.version[RELU]->flags & FUSED);
+        begin_op(t, "forward", l);
+        Epilogue e = {relu_adds_bias ? Epilogue::STORE : Epilogue::BIAS, as_fp32(y.values, N), as_fp32(bias, 0)};
         multiply(t, FORWARD, e, y.values, net->x[l].operand, net->w[l], B, N, K, t->stream);
-        if (!hidden || is_fused()) continue;
-        run(kernels.version[RELU], Relu{y.values, y.values, relu_takes_bias ? bias : NULL, NULL, B, N, t->stream});
+        if (!hidden) break;
+        run(kernels.version[RELU], Relu{y.values, y.values, relu_adds_bias ? bias : NULL, NULL, B, N, t->stream});
         convert(y.operand, y.values, B, N, t->stream);
     }
 }
 
-static Crossentropy describe_loss(Trainer *t, const Network *net, float *losses, const int *labels) {
+static Crossentropy describe_loss(Trainer *t, const Network *net) {
     const Shape *shape = &t->run->model.shape;
-    return {losses,
-            net->dx[shape->layers].values,
-            net->x[shape->layers].values,
-            kernels.version[CROSSENTROPY]->flags & FUSED ? NULL : net->probs,
-            labels,
-            (float)t->run->options.settings.label_smoothing,
-            net->rows,
-            classes_of(shape),
-            t->stream};
+    float *logits = net->x[shape->layers].values, *dlogits = net->dx[shape->layers].values;
+    float *probs = kernels.version[CROSSENTROPY]->flags & FUSED ? NULL : net->probs;
+    float smoothing = (float)t->run->options.settings.label_smoothing;
+    return {net->losses, dlogits, logits, probs, net->labels, smoothing, net->rows, classes_of(shape), t->stream};
 }
 
 // From the logits to the losses and the gradient at the logits.
-static void measure_loss(Trainer *t, const Network *net, Crossentropy p) {
-    if (!is_wanted(t, "softmax and crossentropy", UNSET)) return;
+static void measure_loss(Trainer *t, const Network *net) {
+    begin_op(t, "softmax and crossentropy");
+    Crossentropy p = describe_loss(t, net);
     if (p.probs) run(kernels.version[SOFTMAX], Softmax{net->probs, p.logits, p.rows, p.cols, t->stream});
     run(kernels.version[CROSSENTROPY], p);
     convert(net->dx[t->run->model.shape.layers].operand, p.dlogits, p.rows, p.cols, t->stream);
+}
+
+static void backward(Trainer *t, const Network *net) {
+    const Shape *shape = &t->run->model.shape;
+    for (int l = shape->layers - 1; l >= 0; l--) {
+        int B = net->rows, K = shape->width[l], N = shape->width[l + 1];
+        Matrix x = net->x[l], dx = net->dx[l], dy = net->dx[l + 1];
+        float *dw = t->gradients + shape->weight[l], *dbias = t->gradients + shape->bias[l];
+        begin_op(t, "weight gradient", l);
+        multiply(t, WEIGHT_GRADIENT, {Epilogue::STORE, as_fp32(dw, K)}, dw, dy.operand, x.operand, N, K, B, t->stream);
+        begin_op(t, "bias gradient", l);
+        run(kernels.version[REDUCE], Reduce{dbias, dy.values, B, N, t->workspaces[0], t->stream});
+        if (l == 0) break;
+        begin_op(t, "input gradient and relu", l);
+        multiply(t, INPUT_GRADIENT, {Epilogue::STORE, as_fp32(dx.values, K)}, dx.values, dy.operand, net->w[l], B, K, N,
+                 t->stream);
+        run(kernels.version[RELU], Relu{dx.values, dx.values, NULL, x.values, B, K, t->stream});
+        convert(dx.operand, dx.values, B, K, t->stream);
+    }
+}
+
+__global__ static void direction_kernel(float *gradients, State state, const Rule *rule, int count) {
+    int i = thread_number();
+    if (i < count) gradients[i] = cpu::direction(*rule, gradients[i], state.params[i], state.moment1, state.moment2, i);
+}
+
+// The fp32 weights are the true ones. 16-bit matmuls read a rounded copy.
+static void round_weights(Trainer *t, const Network *net) {
+    const Shape *shape = &t->run->model.shape;
+    for (int l = 0; l < shape->layers; l++) {
+        convert(net->w[l], t->state.params + shape->weight[l], shape->width[l + 1], shape->width[l], t->stream);
+        convert(net->bias[l], t->state.params + shape->bias[l], 1, shape->width[l + 1], t->stream);
+    }
+}
+
+static void optimize(Trainer *t, const Network *net, const Rule *rule) {
+    int count = t->run->model.shape.size;
+    begin_op(t, "update");
+    direction_kernel<<<ceil_div(count, BLOCK), BLOCK, 0, t->stream>>>(t->gradients, t->state, rule, count);
+    run(kernels.version[UPDATE], Update{t->state.params, t->gradients, &rule->rate, count, t->stream});
+    round_weights(t, net);
+}
+
+static void step_op_by_op(Trainer *t, const Network *net, const Rule *rule) {
+    forward(t, net);
+    measure_loss(t, net);
+    backward(t, net);
+    optimize(t, net, rule);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// The `layers` engine, fused: the same step in 4 kernels where it took 20, and many steps in one graph
+
+// ReLU, bias gradient and update ride in the matmuls' epilogues. A swap of any of them needs the step op by op.
+static bool is_fused() { return !kernels.swapped[RELU] && !kernels.swapped[REDUCE] && !kernels.swapped[UPDATE]; }
+
+// Through the first `layers` layers, with one kernel each.
+static void forward_fused(Trainer *t, const Network *net, int layers) {
+    const Shape *shape = &t->run->model.shape;
+    for (int l = 0; l < layers; l++) {
+        int B = net->rows, K = shape->width[l], N = shape->width[l + 1];
+        Matrix y = net->x[l + 1];
+        Epilogue e = {Epilogue::BIAS, as_fp32(y.values, N), as_fp32(t->state.params + shape->bias[l], 0)};
+        if (l + 1 < shape->layers) e.kind = Epilogue::BIAS_RELU, e.out = y.operand, e.bias_copy = net->bias[l];
+        begin_op(t, "forward", l);
+        multiply(t, FORWARD, e, y.values, net->x[l].operand, net->w[l], B, N, K, t->stream);
+    }
 }
 
 // With few classes, the last layer is too little work to be worth three kernels. Here a block takes one image from x
@@ -799,7 +861,7 @@ __global__ static void head_kernel(Crossentropy p, Operand x, Operand dx, Operan
     }
 }
 
-// Fused, a layer is two kernels. Its weights change only after the input gradient has read them, and nothing else
+// Backward, a layer is two kernels. Its weights change only after the input gradient has read them, and nothing else
 // waits for that change, so it runs on a second stream, beside the layers below.
 static void backward_fused(Trainer *t, const Network *net, const Rule *rule, bool head_done) {
     const Shape *shape = &t->run->model.shape;
@@ -810,91 +872,47 @@ static void backward_fused(Trainer *t, const Network *net, const Rule *rule, boo
     for (int l = shape->layers - 1; l >= 0; l--) {
         int B = net->rows, K = shape->width[l], N = shape->width[l + 1];
         Operand dy = net->dx[l + 1].operand, x = net->x[l].operand;
-        if (l > 0 && !(head_done && l + 1 == shape->layers) && is_wanted(t, "input gradient", l))
+        if (l > 0 && !(head_done && l + 1 == shape->layers)) {
+            begin_op(t, "input gradient", l);
             multiply(t, INPUT_GRADIENT, {Epilogue::RELU_GRADIENT, net->dx[l].operand, x}, net->dx[l].values, dy,
                      net->w[l], B, K, N, t->stream);
-        if (!is_wanted(t, "weight gradient and update", l)) continue;
-        State weights = state_at(shape->weight[l]);
-        Epilogue e = {Epilogue::OPTIMIZE,
-                      net->precision >= FP16 ? net->w[l] : Operand{},
-                      as_fp32(weights.params, K),
-                      weights,
-                      state_at(shape->bias[l]),
-                      rule,
-                      net->bias[l]};
-        bool aside = l > 0 && t->only_op == UNSET;
-        if (aside) order_streams(t->stream, t->side, t->order);
-        multiply(t, WEIGHT_GRADIENT, e, t->gradients + shape->weight[l], dy, x, N, K, B, aside ? t->side : t->stream);
+        }
+        Epilogue e = {Epilogue::OPTIMIZE, net->precision >= FP16 ? net->w[l] : Operand{}};
+        e.weights = state_at(shape->weight[l]), e.in = as_fp32(e.weights.params, K);
+        e.biases = state_at(shape->bias[l]), e.bias_copy = net->bias[l], e.rule = rule;
+        begin_op(t, "weight gradient and update", l);
+        if (l > 0) order_streams(t->stream, t->side, t->order);
+        multiply(t, WEIGHT_GRADIENT, e, t->gradients + shape->weight[l], dy, x, N, K, B, l > 0 ? t->side : t->stream);
     }
-    if (t->only_op == UNSET) order_streams(t->side, t->stream, t->order);
+    order_streams(t->side, t->stream, t->order);
 }
 
-// Not fused, it is the reference's backward pass, line for line.
-static void backward(Trainer *t, const Network *net) {
+static void step_fused(Trainer *t, const Network *net, const Rule *rule) {
     const Shape *shape = &t->run->model.shape;
-    for (int l = shape->layers - 1; l >= 0; l--) {
-        int B = net->rows, K = shape->width[l], N = shape->width[l + 1];
-        Matrix dy = net->dx[l + 1], dx = net->dx[l];
-        float *dw = t->gradients + shape->weight[l], *dbias = t->gradients + shape->bias[l];
-        if (is_wanted(t, "weight gradient", l))
-            multiply(t, WEIGHT_GRADIENT, {Epilogue::STORE, as_fp32(dw, K)}, dw, dy.operand, net->x[l].operand, N, K, B,
-                     t->stream);
-        if (is_wanted(t, "bias gradient", l))
-            run(kernels.version[REDUCE], Reduce{dbias, dy.values, B, N, t->workspaces[0], t->stream});
-        if (l == 0 || !is_wanted(t, "input gradient and relu", l)) continue;
-        multiply(t, INPUT_GRADIENT, {Epilogue::STORE, as_fp32(dx.values, K)}, dx.values, dy.operand, net->w[l], B, K, N,
-                 t->stream);
-        run(kernels.version[RELU], Relu{dx.values, dx.values, NULL, net->x[l].values, B, K, t->stream});
-        convert(dx.operand, dx.values, B, K, t->stream);
+    int last = shape->layers - 1;
+    bool head = classes_of(shape) <= MAX_HEAD_CLASSES && !kernels.swapped[MATMUL] && !kernels.swapped[SOFTMAX] &&
+                !kernels.swapped[CROSSENTROPY];
+    if (head) {
+        forward_fused(t, net, last);
+        begin_op(t, "forward, loss and input gradient", last);
+        launch_early(head_kernel, net->rows, 32 * classes_of(shape), 0, t->stream, describe_loss(t, net),
+                     net->x[last].operand, net->dx[last].operand, net->dx[last + 1].operand,
+                     t->state.params + shape->weight[last], t->state.params + shape->bias[last], shape->width[last]);
+    } else {
+        forward_fused(t, net, shape->layers);
+        measure_loss(t, net);
     }
-}
-
-__global__ static void direction_kernel(float *gradients, State state, const Rule *rule, int count) {
-    int i = thread_number();
-    if (i < count) gradients[i] = cpu::direction(*rule, gradients[i], state.params[i], state.moment1, state.moment2, i);
-}
-
-// The fp32 weights are the true ones. 16-bit matmuls read a rounded copy.
-static void round_weights(Trainer *t, const Network *net) {
-    const Shape *shape = &t->run->model.shape;
-    for (int l = 0; l < shape->layers; l++) {
-        convert(net->w[l], t->state.params + shape->weight[l], shape->width[l + 1], shape->width[l], t->stream);
-        convert(net->bias[l], t->state.params + shape->bias[l], 1, shape->width[l + 1], t->stream);
-    }
-}
-
-static void optimize(Trainer *t, const Network *net, const Rule *rule) {
-    if (!is_wanted(t, "update", UNSET)) return;
-    int count = t->run->model.shape.size;
-    direction_kernel<<<ceil_div(count, BLOCK), BLOCK, 0, t->stream>>>(t->gradients, t->state, rule, count);
-    run(kernels.version[UPDATE], Update{t->state.params, t->gradients, &rule->rate, count, t->stream});
-    round_weights(t, net);
+    backward_fused(t, net, rule, head);
 }
 
 static void enqueue_steps(Trainer *t, const Feed *feed, int steps) {
-    const Shape *shape = &t->run->model.shape;
     Network net = t->training;
-    int L = shape->layers;
-    bool head = is_fused() && !kernels.swapped[MATMUL] && !kernels.swapped[SOFTMAX] && !kernels.swapped[CROSSENTROPY] &&
-                classes_of(shape) <= MAX_HEAD_CLASSES;
+    net.x[0].operand = feed->x;
     for (int step = 0; step < steps; step++) {
         size_t first = (size_t)step * t->rows;
-        t->op_number = 0;
-        net.x[0].operand = feed->x;
         net.x[0].operand.at = (char *)feed->x.at + first * feed->x.ld * operand_bytes(net.precision);
-        Crossentropy loss = describe_loss(t, &net, feed->losses + first, feed->labels + first);
-        forward(t, &net, head ? L - 1 : L);
-        if (!head) measure_loss(t, &net, loss);
-        else if (is_wanted(t, "forward, loss and input gradient", L - 1))
-            launch_early(head_kernel, net.rows, 32 * loss.cols, 0, t->stream, loss, net.x[L - 1].operand,
-                         net.dx[L - 1].operand, net.dx[L].operand, t->state.params + shape->weight[L - 1],
-                         t->state.params + shape->bias[L - 1], shape->width[L - 1]);
-        if (is_fused()) {
-            backward_fused(t, &net, feed->rules + step, head);
-        } else {
-            backward(t, &net);
-            optimize(t, &net, feed->rules + step);
-        }
+        net.labels = feed->labels + first, net.losses = feed->losses + first;
+        (is_fused() ? step_fused : step_op_by_op)(t, &net, feed->rules + step);
     }
 }
 
@@ -1485,7 +1503,8 @@ static Score evaluate(Trainer *t, const Images *images, const uint8_t *host_labe
     Network net = t->evaluation;
     int size = shape->width[0], classes = classes_of(shape), *labels = ALLOCATE(int, net.rows);
     float *probs = ALLOCATE(float, classes *(size_t)net.rows), loss;
-    float *total = t->losses, *losses = t->losses + 4; // on the device, each on 16 bytes; t->indices takes the labels
+    float *total = t->losses;
+    net.losses = t->losses + 4, net.labels = t->indices; // the total and the losses each start on 16 bytes
     round_weights(t, &net);
     for (int first = 0; first < images->count; first += net.rows) {
         net.rows = min_int(net.rows, images->count - first);
@@ -1493,11 +1512,12 @@ static Score evaluate(Trainer *t, const Images *images, const uint8_t *host_labe
         CUDA_CHECK(cudaMemcpyAsync(t->indices, labels, net.rows * sizeof(int), cudaMemcpyHostToDevice, t->stream));
         gather_kernel<<<ceil_div(net.rows, 16), BLOCK, 0, t->stream>>>(
             net.x[0].operand, images->pixels + (size_t)first * size, NULL, net.rows, size, t->run->model.mean, false);
-        forward(t, &net, shape->layers);
-        Crossentropy p = describe_loss(t, &net, losses, t->indices);
+        if (is_fused()) forward_fused(t, &net, shape->layers);
+        else forward(t, &net);
+        Crossentropy p = describe_loss(t, &net);
         run(kernels.version[SOFTMAX], Softmax{net.probs, p.logits, net.rows, classes, t->stream});
         run(kernels.version[CROSSENTROPY], p);
-        run(kernels.version[REDUCE], Reduce{total, losses, net.rows, 1, t->workspaces[0], t->stream});
+        run(kernels.version[REDUCE], Reduce{total, net.losses, net.rows, 1, t->workspaces[0], t->stream});
         CUDA_CHECK(cudaGetLastError());
         copy_and_wait(&loss, total, 1, t->stream);
         copy_and_wait(probs, net.probs, (size_t)net.rows * classes, t->stream);
@@ -1759,23 +1779,13 @@ static void profile(Trainer *t) {
     CUDA_CHECK(cudaMemsetAsync(t->cycles, 0, COUNT_OF(PHASES) * sizeof(long long), t->stream));
     double step_us = 1e3 * train(t, 0, r->epoch_steps) / r->epoch_steps;
     if (t->resident) {
-        long long cycles[COUNT_OF(PHASES)], total = 0;
-        copy_and_wait(cycles, t->cycles, COUNT_OF(PHASES), t->stream);
-        for (long long count : cycles) total += count;
-        printf("\n%-42s %8s %7s\n", "phase, as one head warp sees it", "cycles", "share");
-        for (int phase = 0; phase < COUNT_OF(PHASES); phase++)
-            printf("%-42s %8lld %5.0f %%\n", PHASES[phase], cycles[phase] / r->epoch_steps,
-                   100.0 * cycles[phase] / total);
+        print_phases(PHASES, t->cycles, r->epoch_steps, t->stream);
     } else {
-        printf("\n%-42s %8s\n", "op, repeated alone in a graph", "us");
-        for (t->only_op = 0; t->only_op == 0 || t->only_op < t->op_number; t->only_op++) {
-            cudaGraphExec_t graph = capture_graph(t->stream, [&] {
-                for (int i = 0; i < 100; i++) enqueue_steps(t, &t->feeds[0], 1);
-            });
-            float ms = time_on_gpu(t->stopwatch, t->stream, [&] { CUDA_CHECK(cudaGraphLaunch(graph, t->stream)); });
-            printf("%-42s %8.2f\n", t->op_name, 1e3 * ms / 100);
-            CUDA_CHECK(cudaGraphExecDestroy(graph));
-        }
+        time_each_op(t->stopwatch, t->stream, [&](OpFilter *filter) {
+            Trainer filtered = *t; // begin_op() changes its streams
+            filtered.filter = filter;
+            enqueue_steps(&filtered, &t->feeds[0], 1);
+        });
     }
     printf("\na whole step, over one epoch: %.2f us\n", step_us);
 }
@@ -1809,7 +1819,6 @@ static Trainer *create_trainer() {
     t->order = create_event(false);
     t->stopwatch = {create_event(true), create_event(true)};
     for (Feed &feed : t->feeds) feed.used = create_event(false);
-    t->only_op = UNSET;
     return t;
 }
 

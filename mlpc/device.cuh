@@ -156,21 +156,6 @@ cudaGraphExec_t capture_graph(cudaStream_t stream, Function enqueue) {
 
 // ---- Timing ----
 
-// Counts one thread's cycles in each phase of a loop. Unless ON, it compiles to nothing.
-template <bool ON, int PHASES>
-struct PhaseClock {
-    uint32_t last = ON ? (uint32_t)clock() : 0, cycles[PHASES] = {};
-    __device__ void end(int phase) {
-        if (!ON) return;
-        uint32_t now = (uint32_t)clock();
-        cycles[phase] += now - last;
-        last = now;
-    }
-    __device__ void add_to(long long *totals) const {
-        for (int phase = 0; ON && phase < PHASES; phase++) totals[phase] += cycles[phase];
-    }
-};
-
 struct Stopwatch {
     cudaEvent_t start, stop;
 };

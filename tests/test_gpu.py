@@ -105,6 +105,25 @@ class Reports(Gpu):
                 self.assertGreaterEqual(len(re.findall(row, text, re.MULTILINE)), 3, text)
                 self.assertNotRegex(text, r"\b(nan|inf)\b|correct")
 
+    def test_profile_names_each_op_of_layers_once_and_in_order(self):
+        forward, loss, update = "forward, layer 1", "softmax and crossentropy", "weight gradient and update, layer"
+        for swap, ops in {
+            "": [forward, "forward, loss and input gradient, layer 2", f"{update} 2", f"{update} 1"],
+            "--kernel matmul=cublaslt": [
+                *(forward, "forward, layer 2", loss),
+                *("input gradient, layer 2", f"{update} 2", f"{update} 1"),
+            ],
+            "--kernel update=plain": [
+                *(forward, "forward, layer 2", loss),
+                *("weight gradient, layer 2", "bias gradient, layer 2", "input gradient and relu, layer 2"),
+                *("weight gradient, layer 1", "bias gradient, layer 1", "update"),
+            ],
+        }.items():
+            with self.subTest(swap):
+                text = self.launch(f"--profile --engine layers --hidden 32 {swap}").stdout
+                table = text.partition("repeated alone in a graph")[2]
+                self.assertEqual(re.findall(r"^(.+?) +\d+\.\d+$", table, re.MULTILINE), ops)
+
     def test_device_info_works_out_the_peaks_and_needs_no_data(self):
         text = self.launch("--device-info --data nowhere").stdout
         for pattern in (r"[1-9][\d.]* [GT]B/s", r"[1-9][\d.]* [GT]FLOP/s", "resident", "layers"):

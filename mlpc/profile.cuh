@@ -1,0 +1,73 @@
+// --profile: the cycles in each phase of `resident`, and the time of each op of `layers`.
+#ifndef MLPC_PROFILE_CUH
+#define MLPC_PROFILE_CUH
+
+#include "device.cuh"
+#include "options.h"
+
+// ---- Phases of one kernel ----
+
+// Counts one thread's cycles in each phase of a loop. Unless ON, it compiles to nothing.
+template <bool ON, int PHASES>
+struct PhaseClock {
+    uint32_t last = ON ? (uint32_t)clock() : 0, cycles[PHASES] = {};
+    __device__ void end(int phase) {
+        if (!ON) return;
+        uint32_t now = (uint32_t)clock();
+        cycles[phase] += now - last;
+        last = now;
+    }
+    __device__ void add_to(long long *totals) const {
+        for (int phase = 0; ON && phase < PHASES; phase++) totals[phase] += cycles[phase];
+    }
+};
+
+// `totals` is on the device, and holds the cycles of `steps` steps.
+template <int PHASES>
+void print_phases(const char *const (&names)[PHASES], const long long *totals, int steps, cudaStream_t stream) {
+    long long cycles[PHASES], sum = 0;
+    copy_and_wait(cycles, totals, PHASES, stream);
+    for (long long count : cycles) sum += count;
+    printf("\n%-42s %8s %7s\n", "phase, as one head warp sees it", "cycles", "share");
+    for (int phase = 0; phase < PHASES; phase++)
+        printf("%-42s %8lld %5.0f %%\n", names[phase], cycles[phase] / steps, 100.0 * cycles[phase] / sum);
+}
+
+// ---- Ops of a step ----
+
+// Picks one op out of a step. Both streams are being captured, and only the graph of `kept` is ever launched.
+struct OpFilter {
+    cudaStream_t kept, dropped;
+    int wanted, seen; // ops, counted from the start of the step
+    char name[64];    // of the wanted one
+};
+
+// The stream for the step's next op. `layer` counts from 0, or is UNSET.
+inline cudaStream_t stream_for_op(OpFilter *filter, const char *name, int layer) {
+    if (filter->seen++ != filter->wanted) return filter->dropped;
+    snprintf(filter->name, sizeof filter->name, layer == UNSET ? "%s" : "%s, layer %d", name, layer + 1);
+    return filter->kept;
+}
+
+// Prints a row for each op that enqueue_step(OpFilter *) announces. An op is too short to time, so it is repeated.
+template <class Function>
+void time_each_op(Stopwatch watch, cudaStream_t stream, Function enqueue_step) {
+    const int REPEATS = 100;
+    OpFilter filter = {stream, create_stream(false)};
+    printf("\n%-42s %8s\n", "op, repeated alone in a graph", "us");
+    do {
+        cudaGraphExec_t graph = capture_graph(stream, [&] {
+            cudaGraph_t others;
+            CUDA_CHECK(cudaStreamBeginCapture(filter.dropped, cudaStreamCaptureModeThreadLocal));
+            for (int i = 0; i < REPEATS; i++) filter.seen = 0, enqueue_step(&filter);
+            CUDA_CHECK(cudaStreamEndCapture(filter.dropped, &others));
+            CUDA_CHECK(cudaGraphDestroy(others));
+        });
+        float ms = time_on_gpu(watch, stream, [&] { CUDA_CHECK(cudaGraphLaunch(graph, stream)); });
+        printf("%-42s %8.2f\n", filter.name, 1e3 * ms / REPEATS);
+        CUDA_CHECK(cudaGraphExecDestroy(graph));
+    } while (++filter.wanted < filter.seen);
+    CUDA_CHECK(cudaStreamDestroy(filter.dropped));
+}
+
+#endif
