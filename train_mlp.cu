@@ -693,7 +693,8 @@ static void fill_feed(Trainer *t, Feed *feed, int first_step, int steps) {
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
-// The `layers` engine, op by op: cpu::forward, cpu::backward and cpu::optimize, line for line
+// The `layers` engine, op by op: cpu::forward, cpu::backward and cpu::optimize, a kernel or two for each op.
+// Some swaps run this step. It is also the one to read before the fused step below, which is the default.
 
 // Names the kernels that follow, for --profile.
 static void begin_op(Trainer *t, const char *name, int layer = UNSET) {
@@ -763,6 +764,7 @@ static void measure_loss(Trainer *t, const Network *net) {
     convert(net->dx[t->run->model.shape.layers].operand, p.dlogits, p.rows, p.cols, t->stream);
 }
 
+// A layer's weight and bias gradients are independent. The CPU takes them in the other order, which suits its caches.
 static void backward(Trainer *t, const Network *net) {
     const Shape *shape = &t->run->model.shape;
     for (int l = shape->layers - 1; l >= 0; l--) {
@@ -812,7 +814,7 @@ static void step_op_by_op(Trainer *t, const Network *net, const Rule *rule) {
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
-// The `layers` engine, fused: the same step in 4 kernels where it took 20, and many steps in one graph
+// The `layers` engine, fused: 784-256-10 in 4 kernels a step where it took 20, and many steps in one graph
 
 // ReLU, bias gradient and update ride in the matmuls' epilogues. A swap of any of them needs the step op by op.
 static bool is_fused() { return !kernels.swapped[RELU] && !kernels.swapped[REDUCE] && !kernels.swapped[UPDATE]; }

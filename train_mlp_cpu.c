@@ -386,7 +386,7 @@ static inline void matmul_sparse(float *c, const float *a, size_t m_step, size_t
     for (int k = 0; k < K; k += ROWS_IN_CACHE) {
         int count = min_int(ROWS_IN_CACHE, K - k);
         const float *scales = a + k * k_step, *rows = b + (size_t)k * N;
-        if (THREADS_FOR(1.0 * M * N * count) == 1) {
+        if (THREADS_FOR(1.0 * M * N * count) == 1) { // start no team, as in matmul_forward
             for (int m = 0; m < M; m++) add_rows(c + (size_t)m * N, !k, scales + m * m_step, k_step, rows, count, N);
         } else {
             PARALLEL_FOR(1.0 * M * N * count)
