@@ -164,7 +164,7 @@ static void blur_separable(Blur p) {
 }
 VERSION("separable", blur_separable, IS_DEFAULT, "two 1D passes through shared memory, four outputs a thread");
 
-__global__ static void warp_kernel(Warp p) {
+__global__ static void warp_kernel(Resample p) {
     size_t image = blockIdx.x, size = (size_t)p.height * p.width;
     const uint8_t *source = p.images + p.indices[image] * size;
     const float *t = p.affine + 6 * image, *field = p.field ? p.field + 2 * image * size : NULL;
@@ -177,7 +177,7 @@ __global__ static void warp_kernel(Warp p) {
     }
 }
 
-static void warp_bilinear(Warp p) { warp_kernel<<<p.count, 128, 0, p.stream>>>(p); }
+static void warp_bilinear(Resample p) { warp_kernel<<<p.count, 128, 0, p.stream>>>(p); }
 VERSION("bilinear", warp_bilinear, IS_DEFAULT, "a block an image; blends four pixels by hand");
 
 #ifdef __CUDACC__ // what is above also runs on the CPU, under the checker's emulation

@@ -8,7 +8,7 @@ export $(CHOICES)
 SANITIZE ?= address,undefined## sanitizers for `make check` on the host; empty for none
 
 DEV := $(BUILD)/dev
-LADDER_OPS := $(foreach op,matmul softmax crossentropy relu reduce update blur warp,$(if $(wildcard dev/$(op)/*.cu),$(op)))
+LADDER_OPS := $(foreach op,matmul softmax crossentropy relu reduce update blur resample,$(if $(wildcard dev/$(op)/*.cu),$(op)))
 HARNESS_HEADERS := $(wildcard dev/harness/*.cuh dev/harness/*.h)
 HOST_HEADERS := $(wildcard dev/host/*.h)
 VERSION_HEADERS := mlpc/base.h mlpc/gpu.cuh mlpc/ops.cuh

@@ -86,6 +86,9 @@ struct Relu {
     const float *activations;
     int rows, cols;
     cudaStream_t stream;
+    // The trainer's own version does every --activation, and needs these for it. Other versions do ReLU alone.
+    int activation = 0;
+    const float *z = NULL; // going backward: what the forward pass was given as `in`
 };
 
 // sums (cols) = in (rows,cols) summed over its rows: a bias gradient, or with one column the total loss.
@@ -119,7 +122,7 @@ struct Blur {
 // out (count,height,width), in grey levels 0..255, resamples images[indices[i]] bilinearly; beyond its edges an image
 // is 0. With t = affine (count,6) and field (count,2,height,width), which may be NULL, pixel (x,y) of out is read at
 //   (t[0] x + t[1] y + t[2] + field[0][y][x],  t[3] x + t[4] y + t[5] + field[1][y][x]).
-struct Warp {
+struct Resample {
     float *out;
     const uint8_t *images;
     const int *indices;
@@ -128,12 +131,13 @@ struct Warp {
     void *workspace;
     cudaStream_t stream;
 };
+using Warp = Resample; // the op's other name
 
 // ---- The table of versions ----
 
-enum Op { MATMUL, SOFTMAX, CROSSENTROPY, RELU, REDUCE, UPDATE, BLUR, WARP, OPS };
+enum Op { MATMUL, SOFTMAX, CROSSENTROPY, RELU, REDUCE, UPDATE, BLUR, RESAMPLE, OPS, WARP = RESAMPLE };
 static const char *const OP_NAMES[] = {"matmul", "softmax", "crossentropy", "relu", "reduce",
-                                       "update", "blur",    "warp",         NULL};
+                                       "update", "blur",    "resample",     NULL};
 
 // What a version can do and what it needs, joined with |. With no TAKES_ flag it takes fp32.
 enum {
@@ -188,7 +192,7 @@ constexpr Op op_of(void (*)(Relu)) { return RELU; }
 constexpr Op op_of(void (*)(Reduce)) { return REDUCE; }
 constexpr Op op_of(void (*)(Update)) { return UPDATE; }
 constexpr Op op_of(void (*)(Blur)) { return BLUR; }
-constexpr Op op_of(void (*)(Warp)) { return WARP; }
+constexpr Op op_of(void (*)(Resample)) { return RESAMPLE; }
 
 // Enters `function` in the table before main starts. The type of its argument says which op it is:
 //   static void matmul_tiled(Matmul p) { ... }

@@ -145,7 +145,7 @@ class WithoutAGpu(Trainer):
     def test_help_and_the_list_of_kernels_work(self):
         self.assertIn("--engine", self.launch("--help").stdout)
         text = self.launch("--list-kernels").stdout
-        for op in ("matmul", "softmax", "crossentropy", "relu", "reduce", "update", "blur", "warp"):
+        for op in ("matmul", "softmax", "crossentropy", "relu", "reduce", "update", "blur", "resample"):
             self.assertIn(op, text)
 
     def test_bad_usage_comes_before_the_missing_gpu(self):

@@ -13,7 +13,7 @@ from .sources import Version, chosen_versions
 
 POINTS = 0.3
 # A swap of these ops turns augmentation on, so the default that they are held against needs it too.
-AUGMENT = {"blur": "elastic", "warp": "affine"}
+AUGMENT = {"blur": "elastic", "resample": "affine"}
 
 
 def train(flags: list[str]) -> float | str:

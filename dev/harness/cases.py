@@ -94,7 +94,7 @@ OPS = {
         {"large": "8192x28x28x16"},
     ),
     # Variants: with a displacement field; without one; shifted so far that most of the image is out of sight.
-    "warp": Op(
+    "resample": Op(
         "COUNTxHEIGHTxWIDTH",
         ("forward",),
         ("elastic", "affine", "far"),

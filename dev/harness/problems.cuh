@@ -219,7 +219,7 @@ inline void pose_update(Problem &p) {
                        p.input("direction", direction, 1, count), p.input("rate", rate, 1, 1), count, stream});
 }
 
-// ---- blur and warp: an array's row is one plane, so pixel (x,y) is column y * width + x ----
+// ---- blur and resample: an array's row is one plane, so pixel (x,y) is column y * width + x ----
 
 inline void pose_blur(Problem &p) {
     const int *size = p.asked.size;
@@ -234,7 +234,7 @@ inline void pose_blur(Problem &p) {
                      p.input("taps", taps, 1, length), planes, height, width, radius, workspace, stream});
 }
 
-inline void pose_warp(Problem &p) {
+inline void pose_resample(Problem &p) {
     const Case &c = p.asked;
     int count = c.size[0], height = c.size[1], width = c.size[2], pixels = height * width;
     int distinct = period(count, pixels), stored = distinct + 3;
@@ -249,17 +249,17 @@ inline void pose_warp(Problem &p) {
     }
     bool elastic = !c.is("affine");
     Pattern out(distinct, pixels);
-    reference.warp(out, grey.data(), chosen.data(), affine, elastic ? field.values.data() : NULL, distinct, height,
-                   width);
+    reference.resample(out, grey.data(), chosen.data(), affine, elastic ? field.values.data() : NULL, distinct, height,
+                       width);
     // A coordinate is good to a few parts in 2^24 of the image's size, and a pixel's step is up to 255 grey levels.
     float tolerance = 255 * 1e-6f * (float)(height + width + 8);
-    p.call_with(Warp{
+    p.call_with(Resample{
         p.output("out", out, count, pixels, tolerance, 0), p.input<uint8_t>("images", images, stored, pixels, BYTES),
         p.input<int>("indices", indices, count, 1, INTS), p.input("affine", affine, count, 6),
         elastic ? p.input("field", field, count, 2 * pixels) : NULL, count, height, width, workspace, stream});
 }
 
 inline void (*const POSE[OPS])(Problem &) = {pose_matmul, pose_softmax, pose_crossentropy, pose_relu,
-                                             pose_reduce, pose_update,  pose_blur,         pose_warp};
+                                             pose_reduce, pose_update,  pose_blur,         pose_resample};
 
 #endif

@@ -17,8 +17,8 @@ struct Reference {
     void (*reduce)(float *sums, const float *in, int rows, int cols);
     void (*update)(float *params, const float *direction, float rate, int count);
     void (*blur)(float *out, const float *in, const float *taps, int planes, int height, int width, int radius);
-    void (*warp)(float *out, const uint8_t *images, const int *indices, const float *affine, const float *field,
-                 int count, int height, int width);
+    void (*resample)(float *out, const uint8_t *images, const int *indices, const float *affine, const float *field,
+                     int count, int height, int width);
 };
 
 #ifdef __cplusplus

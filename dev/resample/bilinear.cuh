@@ -1,6 +1,6 @@
-// What the warp versions share: where an output pixel is read, and how four pixels are blended.
-#ifndef DEV_WARP_RESAMPLE_CUH
-#define DEV_WARP_RESAMPLE_CUH
+// What the resample versions share: where an output pixel is read, and how four pixels are blended.
+#ifndef DEV_RESAMPLE_BILINEAR_CUH
+#define DEV_RESAMPLE_BILINEAR_CUH
 
 #include "mlpc/ops.cuh"
 
@@ -8,7 +8,7 @@ constexpr int THREADS = 256;
 
 // Pixel `at` of output `image`. pixel(x, y) gives the source's grey level, and 0 beyond its edges.
 template <class Pixel>
-__device__ float resample(const Warp &p, size_t image, int at, Pixel pixel) {
+__device__ float resample(const Resample &p, size_t image, int at, Pixel pixel) {
     size_t size = (size_t)p.height * p.width;
     const float *t = p.affine + 6 * image;
     int row = at / p.width, col = at % p.width;

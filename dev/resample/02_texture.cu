@@ -2,19 +2,19 @@
 // but its weights have only 8 bits, which is up to a grey level away from the reference, so we still do that by hand.
 // This one loses: the images must first be copied into a texture's layout, and they were in the cache anyway.
 // Needs a GPU: textures.
+#include "bilinear.cuh"
 #include "mlpc/gpu.cuh"
-#include "resample.cuh"
 
 // The texture is an atlas in the workspace. An image's cell has a frame of zeros, which keeps its neighbours out.
 constexpr int SIDE = 4096;
 
-__device__ inline int2 cell_corner(const Warp &p) {
+__device__ inline int2 cell_corner(const Resample &p) {
     int across = SIDE / (p.width + 2);
     return make_int2(blockIdx.x % across * (p.width + 2), blockIdx.x / across * (p.height + 2));
 }
 
 // A block an image, in both kernels.
-__global__ void atlas_kernel(Warp p, int first, uint8_t *atlas) {
+__global__ void atlas_kernel(Resample p, int first, uint8_t *atlas) {
     const uint8_t *source = p.images + (size_t)p.indices[first + blockIdx.x] * p.height * p.width;
     int2 cell = cell_corner(p);
     for (int i = threadIdx.x; i < (p.height + 2) * (p.width + 2); i += THREADS) {
@@ -24,7 +24,7 @@ __global__ void atlas_kernel(Warp p, int first, uint8_t *atlas) {
     }
 }
 
-__global__ void texture_kernel(Warp p, int first, cudaTextureObject_t atlas) {
+__global__ void texture_kernel(Resample p, int first, cudaTextureObject_t atlas) {
     size_t image = first + blockIdx.x;
     int2 cell = cell_corner(p);
     int size = p.height * p.width;
@@ -49,10 +49,10 @@ static cudaTextureObject_t texture_over(uint8_t *atlas) {
     return texture;
 }
 
-static void warp_texture(Warp p) {
+static void resample_texture(Resample p) {
     uint8_t *atlas = (uint8_t *)p.workspace + -(uintptr_t)p.workspace % 512; // a texture starts on 512 bytes
     int at_once = (SIDE / (p.width + 2)) * (SIDE / (p.height + 2));
-    if (!at_once) fail("an image of %d x %d does not fit the texture; use warp=bilinear", p.height, p.width);
+    if (!at_once) fail("an image of %d x %d does not fit the texture; use resample=bilinear", p.height, p.width);
     for (int first = 0; first < p.count; first += at_once) {
         int count = min_int(at_once, p.count - first);
         atlas_kernel<<<count, THREADS, 0, p.stream>>>(p, first, atlas);
@@ -60,4 +60,4 @@ static void warp_texture(Warp p) {
     }
 }
 
-VERSION("texture", warp_texture, 0, "reads through a texture, which loses");
+VERSION("texture", resample_texture, 0, "reads through a texture, which loses");

@@ -1,8 +1,8 @@
 // By hand, a thread an output pixel: four one-byte loads, each behind a test of the edges. Every thread also fetches
 // its image's index and transform for itself; `bilinear` in train_mlp.cu gives an image to a block, which loops.
-#include "resample.cuh"
+#include "bilinear.cuh"
 
-__global__ void pixel_kernel(Warp p) {
+__global__ void pixel_kernel(Resample p) {
     int i = blockIdx.x * THREADS + threadIdx.x, size = p.height * p.width;
     if (i >= p.count * size) return;
     const uint8_t *source = p.images + (size_t)p.indices[i / size] * size;
@@ -11,8 +11,8 @@ __global__ void pixel_kernel(Warp p) {
     });
 }
 
-static void warp_pixel(Warp p) {
+static void resample_pixel(Resample p) {
     pixel_kernel<<<ceil_div(p.count * p.height * p.width, THREADS), THREADS, 0, p.stream>>>(p);
 }
 
-VERSION("pixel", warp_pixel, 0, "a thread an output pixel; blends four pixels by hand");
+VERSION("pixel", resample_pixel, 0, "a thread an output pixel; blends four pixels by hand");
