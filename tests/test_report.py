@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import re
 import shutil
 import sys
@@ -9,9 +10,57 @@ import unittest
 
 from tests.prepro_support import NAMES, ProjectTest, idx_files, strokes
 from tests.report_browser import CHROMIUM, Browser
-from tests.support import idx, needs
+from tests.support import idx, join_safetensors, needs, random_model, split_safetensors, write_model
 
 CLASSES = ["upright", "</script><script>document.title='x'</script>", '<img src=x onerror="alert(1)"> $level']
+
+
+FORMULAS = {
+    "relu": lambda x: max(x, 0),
+    "leaky_relu": lambda x: x if x > 0 else 0.01 * x,
+    "tanh": math.tanh,
+    "sigmoid": lambda x: 1 / (1 + math.exp(-x)),
+    "gelu": lambda x: x * (1 + math.erf(x / math.sqrt(2))) / 2,
+}
+
+
+@needs("numpy")
+class Activations(ProjectTest):
+    model = random_model(784, 6, 3)
+    image = strokes(1, 1)[0][0]
+
+    def report(self, activation, **options):
+        path = write_model(self.folder / "m.st", self.model)
+        header, data = split_safetensors(path)
+        header["__metadata__"] = {"mlpc_version": "2", "activation": activation}
+        path.write_bytes(join_safetensors(header, data))
+        return self.command(sys.executable, "-m", "tools.report", "--model=m.st", **options)
+
+    def assert_follows(self, activation, probabilities):
+        x = [value / 255 for value in self.image]
+        for layer, formula in ((0, FORMULAS[activation]), (2, math.exp)):
+            weights, biases = self.model[f"{layer}.weight"][1], self.model[f"{layer}.bias"][1]
+            x = [formula(b + sum(w * v for w, v in zip(weights[n * len(x) :], x))) for n, b in enumerate(biases)]
+        self.assertLess(math.dist(probabilities, [value / sum(x) for value in x]), 2e-6, activation)
+
+    def test_the_page_follows_the_activation(self):
+        import numpy as np
+
+        from tools.report import network
+
+        for activation in FORMULAS:
+            self.report(activation)
+            self.assert_follows(activation, network.read(self.folder / "m.st").forward(np.uint8([list(self.image)]))[0])
+        self.assert_one_error(self.report("swish", status=1), "'swish', which the report does not know")
+
+    @unittest.skipUnless(CHROMIUM, "needs Chromium")
+    def test_the_pad_follows_the_activation(self):
+        self.report("gelu")
+        with Browser(self.folder / "report.html") as browser:
+            forward = f"forward({[value / 255 for value in self.image]})"
+            self.assert_follows("gelu", browser.evaluate(forward))
+            for activation in FORMULAS:
+                self.assert_follows(activation, browser.evaluate(f"model.activation = '{activation}'; {forward}"))
 
 
 @needs("numpy")

@@ -20,11 +20,11 @@ def main() -> None:
     if args.out.suffix.lower() not in (".html", ".htm"):
         parser.error("--out takes a name that ends in .html")
 
-    from . import inputs, page  # need NumPy
+    from . import inputs, network, page  # need NumPy
 
-    layers = inputs.read_model(args.model)
-    scored = inputs.score(layers, args.data)
-    html = page.render(args.model.name, layers, scored, inputs.read_log(args.log, args.model))
+    model = network.read(args.model)
+    scored = inputs.score(model, args.data)
+    html = page.render(args.model.name, model, scored, inputs.read_log(args.log, args.model))
     store.write_files(args.out.parent, {args.out.name: [html.encode(errors="replace")]})
     print(f"Wrote {args.out}: {scored.summary()}. Open it in a browser.")
 

@@ -47,13 +47,29 @@ function prepare() {
   return render(margin + width / 2 - x, margin + height / 2 - y);
 }
 
+// JavaScript has no erf. This is formula 7.1.26 of Abramowitz and Stegun, good to 1.5e-7.
+function erf(x) {
+  const t = 1 / (1 + 0.3275911 * Math.abs(x));
+  const series = [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592].reduce((sum, a) => (sum + a) * t, 0);
+  return Math.sign(x) * (1 - series * Math.exp(-x * x));
+}
+
+// PyTorch's definitions. network.py has the same table.
+const ACTIVATIONS = {
+  relu: (x) => Math.max(x, 0),
+  leaky_relu: (x) => Math.max(x, 0.01 * x),
+  tanh: (x) => Math.tanh(x),
+  sigmoid: (x) => 1 / (1 + Math.exp(-x)),
+  gelu: (x) => (x * (1 + erf(x / Math.SQRT2))) / 2,
+};
+
 function forward(pixels) {
   const logits = layers.reduce((x, [weight, bias], layer) => {
     const y = bias.map((sum, n) => {
       for (let k = 0; k < x.length; k++) sum += weight[n * x.length + k] * x[k];
       return sum;
     });
-    return layer + 1 < layers.length ? y.map((value) => Math.max(value, 0)) : y;
+    return layer + 1 < layers.length ? y.map(ACTIVATIONS[model.activation]) : y;
   }, pixels);
   const top = Math.max(...logits);
   const odds = Array.from(logits, (logit) => Math.exp(logit - top));

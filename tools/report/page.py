@@ -9,16 +9,18 @@ from pathlib import Path
 from string import Template
 
 from . import figures
-from .inputs import Layer, Log, Scored
+from .inputs import Log, Scored
+from .network import Network
 
 NO_LOG = "<p>No log was given. Train with <code>--save m.safetensors --log m.csv</code> to see the curves.</p>"
 
 
-def render(title: str, layers: list[Layer], scored: Scored, log: Log) -> str:
-    size = scored.images.shape[1:]
+def render(title: str, network: Network, scored: Scored, log: Log) -> str:
+    layers, size = network.layers, scored.images.shape[1:]
     model = {
         "height": size[0],
         "width": size[1],
+        "activation": network.activation,
         "names": scored.names,
         "layers": [[base64.b64encode(tensor.tobytes()).decode() for tensor in layer] for layer in layers],
     }
@@ -29,7 +31,7 @@ def render(title: str, layers: list[Layer], scored: Scored, log: Log) -> str:
     here = Path(__file__).parent
     return Template((here / "page.html").read_text(encoding="utf-8")).substitute(
         title=escape(title),
-        network="-".join(str(width) for width in (layers[0].weight.shape[1], *(len(bias) for _, bias in layers))),
+        network=f"{'-'.join(map(str, network.widths))}, {network.activation}",
         parameters=f"{sum(tensor.size for layer in layers for tensor in layer):,}",
         summary=scored.summary(),
         curves=curves or NO_LOG,
