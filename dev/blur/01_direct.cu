@@ -1,5 +1,5 @@
-// A 2D convolution, a thread an output (window.cuh). At radius 16 a window has 33 x 33 places, and each that is inside
-// the plane costs two loads, a pixel and a tap, for one multiply-add.
+// A 2D convolution, a thread an output (window.cuh). At radius 16 a window has 33 x 33 positions, and each that is
+// inside the plane costs two loads, a pixel and a tap, for one multiply-add.
 #include "window.cuh"
 
 __global__ void direct_kernel(Blur p) { blur_my_pixel(p, p.taps); }

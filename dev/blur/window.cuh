@@ -13,10 +13,10 @@ __device__ inline float sum_window(const float *plane, int height, int width, in
     float sum = 0;
     for (int dy = -radius; dy <= radius; dy++) {
         if (y + dy < 0 || y + dy >= height) continue;
-        float line = 0;
+        float row_sum = 0;
         for (int dx = -radius; dx <= radius; dx++)
-            if (x + dx >= 0 && x + dx < width) line += taps[radius + dx] * plane[(y + dy) * width + x + dx];
-        sum += taps[radius + dy] * line;
+            if (x + dx >= 0 && x + dx < width) row_sum += taps[radius + dx] * plane[(y + dy) * width + x + dx];
+        sum += taps[radius + dy] * row_sum;
     }
     return sum;
 }

@@ -1,4 +1,4 @@
-// The probabilities were only a detour: log softmax = logit - top - log(sum), which is safe for any logit. So a thread
+// The probabilities were only a detour: log softmax = logit - max - log(sum), which is safe for any logit. So a thread
 // makes a row's loss and gradient straight from its logits, in one launch where there were three. It still walks the
 // row alone; `fused` in train_mlp.cu gives each row a warp.
 #include "target.cuh"
@@ -8,14 +8,14 @@ __global__ void from_logits_kernel(Crossentropy p) {
     if (row >= (size_t)p.rows) return;
     const float *logits = p.logits + row * p.cols;
     int label = p.labels[row];
-    float top = -INFINITY, sum = 0, loss = 0;
-    for (int j = 0; j < p.cols; j++) top = fmaxf(top, logits[j]);
-    for (int j = 0; j < p.cols; j++) sum += expf(logits[j] - top);
+    float row_max = -INFINITY, sum = 0, loss = 0;
+    for (int j = 0; j < p.cols; j++) row_max = fmaxf(row_max, logits[j]);
+    for (int j = 0; j < p.cols; j++) sum += expf(logits[j] - row_max);
     float log_sum = logf(sum);
     for (int j = 0; j < p.cols; j++) {
-        float log_prob = logits[j] - top - log_sum, wanted = target(p, j, label);
-        loss -= wanted * log_prob;
-        p.dlogits[row * p.cols + j] = label < 0 ? 0 : expf(log_prob) - wanted;
+        float log_prob = logits[j] - row_max - log_sum, target_prob = target(p, j, label);
+        loss -= target_prob * log_prob;
+        p.dlogits[row * p.cols + j] = label < 0 ? 0 : expf(log_prob) - target_prob;
     }
     p.losses[row] = label < 0 ? 0 : loss;
 }

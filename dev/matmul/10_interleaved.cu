@@ -1,7 +1,7 @@
-// `async` starts all of a slab's copies in one burst. They queue up in the memory pipeline, and a warp that is stuck in
-// that queue does no arithmetic. Here the copies are dealt out among the multiply-adds, one of each factor for every k,
-// in a loop with no branch. The last copies of a slab now start late, so the two buffers grow to a *ring* of stages.
-// Tiles at the edge of c, and the last slabs of every tile, take a plain loop that checks each copy.
+// `async` starts all of a tile's copies in one burst. They queue up in the memory pipeline, and a warp that is stuck in
+// that queue does no arithmetic. Here the copies are interleaved with the multiply-adds, one of each operand for every
+// k, in a loop with no branch. A tile's last copies now start late, so the two buffers grow to a *multistage pipeline*,
+// in a ring buffer. Blocks at the edge of c, and the last tiles along k, take a plain loop that checks each copy.
 // Needs a GPU: cp.async is PTX.
 #include "cp_async.cuh"
 
@@ -14,25 +14,25 @@ struct Stage {
     FloatSlab<BN, BK> b;
 };
 
-// One thread's share in the copying of whole slabs, one after another. They are copied in *strips* of 8 k: a K-major
+// One thread's share in the copying of whole tiles, one after another. They are copied 8 k at a time: a K-major
 // warp then moves 4 rows of 8 floats, which is whole 32-byte sectors of memory, into 32 different banks.
 template <int ROWS>
-struct Feed {
-    Factor<float> factor;
+struct TileLoader {
+    Factor<float> operand;
     Spot first, step;
     const float *from;
 
-    __device__ Feed(Factor<float> f, int row0, int k0)
-        : factor(f), first(f.piece(ROWS, 8, f.k_major ? 1 : 4, threadIdx.x)),
+    __device__ TileLoader(Factor<float> f, int row0, int k0)
+        : operand(f), first(f.piece(ROWS, 8, f.k_major ? 1 : 4, threadIdx.x)),
           step(f.piece(ROWS, 8, f.k_major ? 1 : 4, THREADS)), from(f.at(row0 + first.row, k0 + first.k)) {}
 
-    // Starts the i-th of 8 copies into the strip at k. Quads are done after 2.
-    __device__ void start(FloatSlab<ROWS, BK> &slab, int k, int i) const {
-        float *to = &slab.values[k + first.k + i * step.k][first.row + i * step.row];
-        if (factor.k_major) start_copy<4>(to, from + factor.offset(i * step.row, k));
-        else if (i * step.k < 8) start_copy<16>(to, from + factor.offset(0, k + i * step.k));
+    // Starts the i-th of 8 copies for the 8 values from k on. 16-byte copies are done after 2.
+    __device__ void start(FloatSlab<ROWS, BK> &tile, int k, int i) const {
+        float *to = &tile.values[k + first.k + i * step.k][first.row + i * step.row];
+        if (operand.k_major) start_copy<4>(to, from + operand.offset(i * step.row, k));
+        else if (i * step.k < 8) start_copy<16>(to, from + operand.offset(0, k + i * step.k));
     }
-    __device__ void advance() { from += factor.offset(0, BK); }
+    __device__ void advance() { from += operand.offset(0, BK); }
 };
 
 template <Layout L>
@@ -41,13 +41,13 @@ __global__ void __launch_bounds__(THREADS, 2) interleaved_kernel(Matmul p) {
     Stage *ring = (Stage *)memory;
     p.layout = L;
     Factor<float> a = left_factor(p), b = right_factor(p);
-    Corner tile = tile_corner(p, BM, BN);
+    Corner origin = tile_corner(p, BM, BN);
     int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     int m = warp / (BN / WN) * WM + lane / LANES_N * 4, n = warp % (BN / WN) * WN + lane % LANES_N * 4;
     auto start_checked = [&](Stage &stage, int k0) {
         if (k0 < p.K) {
-            start_checked_slab<THREADS>(stage.a, a, tile.m, k0);
-            start_checked_slab<THREADS>(stage.b, b, tile.n, k0);
+            start_checked_slab<THREADS>(stage.a, a, origin.m, k0);
+            start_checked_slab<THREADS>(stage.b, b, origin.n, k0);
         }
         commit_copies(); // even if empty: the waits count groups
     };
@@ -55,33 +55,34 @@ __global__ void __launch_bounds__(THREADS, 2) interleaved_kernel(Matmul p) {
     constexpr int AHEAD = (STAGES - 1) * BK; // how far the copies run ahead of the arithmetic
     for (int s = 0; s < STAGES - 1; s++) start_checked(ring[s], s * BK);
     ThreadTile<WM / LANES_M, WN / LANES_N, LANES_M * 4, LANES_N * 4> outputs;
-    int k0 = 0, now = 0, spare = STAGES - 1;
-    auto next_stage = [&] { spare = now, now = now == STAGES - 1 ? 0 : now + 1; };
+    int k0 = 0, read = 0, write = STAGES - 1;
+    auto next_stage = [&] { write = read, read = read == STAGES - 1 ? 0 : read + 1; };
 
-    Feed<BM> a_feed(a, tile.m, AHEAD);
-    Feed<BN> b_feed(b, tile.n, AHEAD);
-    bool whole = tile.m + BM <= p.M && tile.n + BN <= p.N && (a.k_major || a.aligned()) && (b.k_major || b.aligned());
+    TileLoader<BM> a_loader(a, origin.m, AHEAD);
+    TileLoader<BN> b_loader(b, origin.n, AHEAD);
+    bool whole =
+        origin.m + BM <= p.M && origin.n + BN <= p.N && (a.k_major || a.aligned()) && (b.k_major || b.aligned());
     for (int last = whole ? p.K - AHEAD - BK : -1; k0 <= last; k0 += BK, next_stage()) {
         wait_for_copies<STAGES - 2>();
-        __syncthreads(); // stage `now` has landed, and everyone has finished with the spare one
+        __syncthreads(); // the read stage has arrived, and everyone has finished with the write stage
 #pragma unroll 1
         for (int k = 0; k < BK; k += 8)
 #pragma unroll
             for (int i = 0; i < 8; i++) {
-                outputs.add(&ring[now].a.values[k + i][m], &ring[now].b.values[k + i][n]);
-                a_feed.start(ring[spare].a, k, i), b_feed.start(ring[spare].b, k, i);
+                outputs.add(&ring[read].a.values[k + i][m], &ring[read].b.values[k + i][n]);
+                a_loader.start(ring[write].a, k, i), b_loader.start(ring[write].b, k, i);
             }
         commit_copies();
-        a_feed.advance(), b_feed.advance();
+        a_loader.advance(), b_loader.advance();
     }
     for (; k0 < p.K; k0 += BK, next_stage()) {
         wait_for_copies<STAGES - 2>();
         __syncthreads(); // as above
-        start_checked(ring[spare], k0 + AHEAD);
+        start_checked(ring[write], k0 + AHEAD);
 #pragma unroll 1
-        for (int k = 0; k < BK; k++) outputs.add(&ring[now].a.values[k][m], &ring[now].b.values[k][n]);
+        for (int k = 0; k < BK; k++) outputs.add(&ring[read].a.values[k][m], &ring[read].b.values[k][n]);
     }
-    outputs.store(p, tile.m + m, tile.n + n);
+    outputs.store(p, origin.m + m, origin.n + n);
 }
 
 static void matmul_interleaved(Matmul p) {
@@ -90,4 +91,4 @@ static void matmul_interleaved(Matmul p) {
     kernel<<<tile_count(p, BM, BN), THREADS, STAGES * sizeof(Stage), p.stream>>>(p);
 }
 
-VERSION("interleaved", matmul_interleaved, NEEDS_SM80, "copies dealt out among the multiply-adds");
+VERSION("interleaved", matmul_interleaved, NEEDS_SM80, "copies interleaved with the multiply-adds");

@@ -1,4 +1,4 @@
-// Large tiles leave a small batch with nothing to share out: 32 x 256 outputs are two tiles of 128 x 128, on a GPU with
+// Large tiles leave a small batch with too few blocks: 32 x 256 outputs are two tiles of 128 x 128, on a GPU with
 // a hundred SMs. The work that remains is along k. *Split-K* gives each tile to several blocks, each with a part of k.
 // They write partial sums to the workspace, and a second kernel adds those up. Atomics would save that launch, but
 // they add in a different order every run, and the result would change in its last bits.
@@ -10,14 +10,14 @@ static_assert(sizeof(float) * BLOCKS * BM * BN <= WORKSPACE_BYTES, "every block'
 
 // Block (tile, part) sums over `depth` values of k, into the part-th (M,ldc) matrix at p.c.
 __global__ void __launch_bounds__(THREADS) split_k_kernel(Matmul p, int depth) {
-    Corner tile = tile_corner(p, BM, BN);
+    Corner origin = tile_corner(p, BM, BN);
     int m = threadIdx.x / (BN / 4) * 4, n = threadIdx.x % (BN / 4) * 4;
     int begin = blockIdx.y * depth, end = min_int(begin + depth, p.K);
 
     ThreadTile<4, 4, BM, BN> outputs;
-    add_slabs<BM, BN, BK, THREADS>(outputs, p, tile, m, n, begin, end);
+    add_slabs<BM, BN, BK, THREADS>(outputs, p, origin, m, n, begin, end);
     p.c += (size_t)blockIdx.y * p.M * p.ldc;
-    outputs.store(p, tile.m + m, tile.n + n);
+    outputs.store(p, origin.m + m, origin.n + n);
 }
 
 // c (M,N) = the sum of the workspace's (parts,M,N).

@@ -8,19 +8,19 @@
 
 constexpr int THREADS = 256;
 
-// square[i][j] = the factor at (row + i, k + j). In registers a transposition is free.
-__device__ inline void load_square(float (&square)[4][4], Factor<float> factor, int row, int k) {
-    if (factor.has(row + 3, k + 3) && factor.aligned()) {
+// values[i][j] = the operand at (row + i, k + j). In registers a transposition is free.
+__device__ inline void load_4x4(float (&values)[4][4], Factor<float> operand, int row, int k) {
+    if (operand.has(row + 3, k + 3) && operand.aligned()) {
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            float4 quad = *(const float4 *)(factor.k_major ? factor.at(row + i, k) : factor.at(row, k + i));
-            if (factor.k_major)
-                square[i][0] = quad.x, square[i][1] = quad.y, square[i][2] = quad.z, square[i][3] = quad.w;
-            else square[0][i] = quad.x, square[1][i] = quad.y, square[2][i] = quad.z, square[3][i] = quad.w;
+            float4 four = *(const float4 *)(operand.k_major ? operand.at(row + i, k) : operand.at(row, k + i));
+            if (operand.k_major)
+                values[i][0] = four.x, values[i][1] = four.y, values[i][2] = four.z, values[i][3] = four.w;
+            else values[0][i] = four.x, values[1][i] = four.y, values[2][i] = four.z, values[3][i] = four.w;
         }
     } else {
 #pragma unroll
-        for (int i = 0; i < 16; i++) square[i / 4][i % 4] = factor.get(row + i / 4, k + i % 4);
+        for (int i = 0; i < 16; i++) values[i / 4][i % 4] = operand.get(row + i / 4, k + i % 4);
     }
 }
 
@@ -28,21 +28,21 @@ __device__ inline void load_square(float (&square)[4][4], Factor<float> factor, 
 template <Layout L, int SIDE>
 __global__ void __launch_bounds__(THREADS) sliced_k_kernel(Matmul p) {
     constexpr int TILE = 4 * SIDE, SLICES = THREADS / (SIDE * SIDE);
-    __shared__ float4 partial[SLICES][TILE * SIDE + 1]; // the spare quad keeps the slices in different banks
+    __shared__ float4 partial[SLICES][TILE * SIDE + 1]; // the padding keeps the slices in different banks
     p.layout = L;
-    Corner tile = tile_corner(p, TILE, TILE);
+    Corner origin = tile_corner(p, TILE, TILE);
     // Neighbouring threads follow memory: along k going forward, along n otherwise.
     int slice = L == FORWARD ? threadIdx.x % SLICES : threadIdx.x / (SIDE * SIDE);
-    int place = L == FORWARD ? threadIdx.x / SLICES : threadIdx.x % (SIDE * SIDE);
-    int m = place / SIDE * 4, n = place % SIDE * 4;
+    int in_slice = L == FORWARD ? threadIdx.x / SLICES : threadIdx.x % (SIDE * SIDE);
+    int m = in_slice / SIDE * 4, n = in_slice % SIDE * 4;
     wait_for_previous_kernel();
 
     float sums[4][4] = {};
 #pragma unroll 1
     for (int k = 4 * slice; k < p.K; k += 4 * SLICES) {
         float a[4][4], b[4][4];
-        load_square(a, left_factor(p), tile.m + m, k);
-        load_square(b, right_factor(p), tile.n + n, k);
+        load_4x4(a, left_factor(p), origin.m + m, k);
+        load_4x4(b, right_factor(p), origin.n + n, k);
 #pragma unroll
         for (int step = 0; step < 4; step++)
             for (int i = 0; i < 4; i++)
@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(THREADS) sliced_k_kernel(Matmul p) {
         float sum = 0;
 #pragma unroll
         for (int s = 0; s < SLICES; s++) sum += ((const float *)partial[s])[i];
-        store_output(p, tile.m + i / TILE, tile.n + i % TILE, sum);
+        store_output(p, origin.m + i / TILE, origin.n + i % TILE, sum);
     }
 }
 

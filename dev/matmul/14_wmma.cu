@@ -13,28 +13,28 @@ constexpr int BM = 128, BN = 128, BK = 32, WM = 64, WN = 32, WARPS = BM / WM * (
 
 // Plain loads rather than cp.async, which sm_75 lacks.
 template <class T, bool K_MAJOR, int ROWS>
-__device__ void load(TensorSlab<T, K_MAJOR, ROWS, BK> &slab, Factor<T> factor, int row0, int k0) {
+__device__ void load(TensorSlab<T, K_MAJOR, ROWS, BK> &tile, Factor<T> operand, int row0, int k0) {
     constexpr int WIDTH = 16 / sizeof(T);
-    if (factor.has(row0 + ROWS - 1, k0 + BK - 1) && factor.aligned()) {
+    if (operand.has(row0 + ROWS - 1, k0 + BK - 1) && operand.aligned()) {
 #pragma unroll
         for (int i = 0; i < ROWS * BK / WIDTH; i += THREADS) {
-            Spot s = factor.piece(ROWS, BK, WIDTH, i + threadIdx.x);
-            *(uint4 *)slab.at(s.row, s.k) = __ldg((const uint4 *)factor.at(row0 + s.row, k0 + s.k));
+            Spot s = operand.piece(ROWS, BK, WIDTH, i + threadIdx.x);
+            *(uint4 *)tile.at(s.row, s.k) = __ldg((const uint4 *)operand.at(row0 + s.row, k0 + s.k));
         }
     } else {
 #pragma unroll 4
         for (int i = 0; i < ROWS * BK; i += THREADS) {
-            Spot s = factor.piece(ROWS, BK, 1, i + threadIdx.x);
-            *slab.at(s.row, s.k) = factor.get(row0 + s.row, k0 + s.k);
+            Spot s = operand.piece(ROWS, BK, 1, i + threadIdx.x);
+            *tile.at(s.row, s.k) = operand.get(row0 + s.row, k0 + s.k);
         }
     }
 }
 
-template <class Fragment, class Slab>
-__device__ void load_fragment(Fragment &fragment, Slab &slab, int row, int k) {
-    wmma::load_matrix_sync(fragment, slab.at(row, k), Slab::STRIDE);
+template <class Fragment, class Tile>
+__device__ void load_fragment(Fragment &fragment, Tile &tile, int row, int k) {
+    wmma::load_matrix_sync(fragment, tile.at(row, k), Tile::STRIDE);
 #if __CUDA_ARCH__ >= 800
-    if constexpr (sizeof(slab.values[0]) == 4) // left alone, the tensor cores would round toward 0
+    if constexpr (sizeof(tile.values[0]) == 4) // left alone, the tensor cores would round toward 0
         for (float &value : fragment.x) value = wmma::__float_to_tf32(value);
 #endif
 }
@@ -45,25 +45,25 @@ __device__ void multiply_tile(Matmul p) {
     constexpr int DEPTH = 32 / sizeof(T); // a fragment's k
     using AOrder = std::conditional_t<L == WEIGHT_GRADIENT, wmma::col_major, wmma::row_major>;
     using BOrder = std::conditional_t<L == FORWARD, wmma::col_major, wmma::row_major>;
-    __shared__ TensorStage<L, T, BM, BN, BK> slabs;
-    __shared__ __align__(32) float squares[WARPS][16 * 16];
+    __shared__ TensorStage<L, T, BM, BN, BK> tiles;
+    __shared__ __align__(32) float staging[WARPS][16 * 16];
     p.layout = L;
-    Corner tile = tile_corner(p, BM, BN);
+    Corner origin = tile_corner(p, BM, BN);
     int warp = threadIdx.x / 32, m = warp / (BN / WN) * WM, n = warp % (BN / WN) * WN;
 
     wmma::fragment<wmma::accumulator, 16, 16, DEPTH, float> sums[WM / 16][WN / 16];
     for (auto &row : sums)
         for (auto &sum : row) wmma::fill_fragment(sum, 0);
     for (int k0 = 0; k0 < p.K; k0 += BK) {
-        load(slabs.a, left_factor<T>(p), tile.m, k0);
-        load(slabs.b, right_factor<T>(p), tile.n, k0);
+        load(tiles.a, left_factor<T>(p), origin.m, k0);
+        load(tiles.b, right_factor<T>(p), origin.n, k0);
         __syncthreads(); // written before read
 #pragma unroll 1
         for (int k = 0; k < BK; k += DEPTH) {
             wmma::fragment<wmma::matrix_a, 16, 16, DEPTH, Operand, AOrder> a[WM / 16];
             wmma::fragment<wmma::matrix_b, 16, 16, DEPTH, Operand, BOrder> b[WN / 16];
-            for (int i = 0; i < WM / 16; i++) load_fragment(a[i], slabs.a, m + 16 * i, k);
-            for (int j = 0; j < WN / 16; j++) load_fragment(b[j], slabs.b, n + 16 * j, k);
+            for (int i = 0; i < WM / 16; i++) load_fragment(a[i], tiles.a, m + 16 * i, k);
+            for (int j = 0; j < WN / 16; j++) load_fragment(b[j], tiles.b, n + 16 * j, k);
             for (int i = 0; i < WM / 16; i++)
                 for (int j = 0; j < WN / 16; j++) wmma::mma_sync(sums[i][j], a[i], b[j], sums[i][j]);
         }
@@ -75,11 +75,11 @@ __device__ void multiply_tile(Matmul p) {
     for (int i = 0; i < WM / 16; i++)
 #pragma unroll
         for (int j = 0; j < WN / 16; j++) {
-            wmma::store_matrix_sync(squares[warp], sums[i][j], 16, wmma::mem_row_major);
+            wmma::store_matrix_sync(staging[warp], sums[i][j], 16, wmma::mem_row_major);
             __syncwarp(); // written before read
 #pragma unroll 1
             for (int e = threadIdx.x % 32; e < 16 * 16; e += 32)
-                store_output(p, tile.m + m + 16 * i + e / 16, tile.n + n + 16 * j + e % 16, squares[warp][e]);
+                store_output(p, origin.m + m + 16 * i + e / 16, origin.n + n + 16 * j + e % 16, staging[warp][e]);
             __syncwarp(); // read before overwritten
         }
 }

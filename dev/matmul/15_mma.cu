@@ -1,6 +1,6 @@
 // `wmma` starves its tensor cores while it loads, and hides which lane holds which value. The PTX underneath, ldmatrix
-// and mma.sync (see mma.cuh), has a documented layout, so outputs go from registers straight to c. The slabs arrive
-// through a ring of cp.async stages (see tensor_slab.cuh).
+// and mma.sync (see mma.cuh), has a documented layout, so outputs go from registers straight to c. The tiles arrive
+// through a multistage cp.async pipeline (see tensor_slab.cuh).
 // Needs a GPU: tensor cores and PTX.
 #include "mma.cuh"
 
@@ -12,15 +12,15 @@ __global__ void __launch_bounds__(THREADS, 2) mma_kernel(Matmul p) {
     using Stage = TensorStage<L, uint16_t, BM, BN, BK>;
     extern __shared__ uint4 ring[];
     p.layout = L;
-    Corner tile = tile_corner(p, BM, BN);
+    Corner origin = tile_corner(p, BM, BN);
     int warp = threadIdx.x / 32, m = warp / (BN / WN) * WM, n = warp % (BN / WN) * WN;
 
     MmaTile<WM, WN> outputs;
-    for_each_stage<THREADS, STAGES>((Stage *)ring, p, tile, [&](Stage &stage) {
+    for_each_stage<THREADS, STAGES>((Stage *)ring, p, origin, [&](Stage &stage) {
         if (p.precision == FP16) outputs.add<FP16, BK>(stage, m, n, 0);
         else outputs.add<BF16, BK>(stage, m, n, 0);
     });
-    outputs.for_each_pair([&](int i, int j, float2 pair) { store_pair(p, tile.m + m + i, tile.n + n + j, pair); });
+    outputs.for_each_pair([&](int i, int j, float2 pair) { store_pair(p, origin.m + m + i, origin.n + n + j, pair); });
 }
 
 static void matmul_mma(Matmul p) {
@@ -29,4 +29,4 @@ static void matmul_mma(Matmul p) {
     kernel<<<tile_count(p, BM, BN), THREADS, SHARED_BYTES, p.stream>>>(p);
 }
 
-VERSION("mma", matmul_mma, TAKES_FP16 | TAKES_BF16 | NEEDS_SM80, "mma.sync and ldmatrix, fed by a cp.async ring");
+VERSION("mma", matmul_mma, TAKES_FP16 | TAKES_BF16 | NEEDS_SM80, "mma.sync and ldmatrix, fed by a cp.async pipeline");

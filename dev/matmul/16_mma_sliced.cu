@@ -1,29 +1,29 @@
 // `mma` has the large tiles' trouble with small layers, and `sliced_k`'s cure works here too: small tiles, with the
-// warps of a block taking turns along k. Each turn of the ring has a fixed cost, so slabs are deep. The launch
-// overlaps the end of the kernel before. It loses on large matrices.
+// warps of a block splitting k. Each stage of the pipeline has a fixed cost, so BK is large. The launch overlaps the
+// end of the kernel before. It loses on large matrices.
 // Needs a GPU: tensor cores and PTX.
 #include "mma.cuh"
 
 constexpr int STAGES = 4;
 
-// Every warp computes the whole tile, from its own 16 values of k in each slab.
+// Every warp computes the whole tile, from its own 16 values of k in each stage.
 template <Layout L, int TILE, int WARPS>
 __global__ void __launch_bounds__(32 * WARPS) mma_sliced_kernel(Matmul p) {
     constexpr int THREADS = 32 * WARPS, BK = 16 * WARPS;
     using Stage = TensorStage<L, uint16_t, TILE, TILE, BK>;
     extern __shared__ uint4 ring[];
     p.layout = L;
-    Corner tile = tile_corner(p, TILE, TILE);
+    Corner origin = tile_corner(p, TILE, TILE);
     int warp = threadIdx.x / 32;
     wait_for_previous_kernel();
 
     MmaTile<TILE, TILE> outputs;
-    for_each_stage<THREADS, STAGES>((Stage *)ring, p, tile, [&](Stage &stage) {
+    for_each_stage<THREADS, STAGES>((Stage *)ring, p, origin, [&](Stage &stage) {
         if (p.precision == FP16) outputs.template add<FP16, 16>(stage, 0, 0, 16 * warp);
         else outputs.template add<BF16, 16>(stage, 0, 0, 16 * warp);
     });
 
-    auto partial = (float(*)[TILE][TILE + 8]) ring; // 8 spare floats keep a half warp's 4 rows in different banks
+    auto partial = (float(*)[TILE][TILE + 8]) ring; // the padding keeps a half warp's 4 rows in different banks
     __syncthreads();                                // everyone has finished with the ring before it is reused
     outputs.for_each_pair([&](int m, int n, float2 pair) { *(float2 *)&partial[warp][m][n] = pair; });
     __syncthreads(); // every slice is written before any is added
@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(32 * WARPS) mma_sliced_kernel(Matmul p) {
             float2 pair = *(float2 *)&partial[w][m][n];
             sum.x += pair.x, sum.y += pair.y;
         }
-        store_pair(p, tile.m + m, tile.n + n, sum);
+        store_pair(p, origin.m + m, origin.n + n, sum);
     }
 }
 

@@ -9,18 +9,18 @@
 
 constexpr int BM = 128, BN = 256, BK = BOX, STAGES = 4;
 constexpr int CONSUMER_WARPS = BM / 16, THREADS = 32 * (CONSUMER_WARPS + 1);
-constexpr int BAND = 16; // rows of tiles
+constexpr int GROUP_M = 16; // rows of tiles
 
 struct Stage {
     SwizzledBox a[BM / BOX], b[BN / BOX];
 };
 constexpr int SHARED_BYTES = STAGES * sizeof(Stage) + alignof(Stage); // 193 KB, with room to align the ring
 
-// Tiles are numbered down the columns of a band, so that those in progress at one time form a square and share their
-// operands in the L2 cache.
-__device__ inline Corner banded_corner(const Matmul &p, int tile) {
-    int band_tiles = BAND * ceil_div(p.N, BN), top = tile / band_tiles * BAND, within = tile % band_tiles;
-    int height = min_int(BAND, ceil_div(p.M, BM) - top);
+// *Threadblock swizzling*: tiles are numbered down the columns of a group of rows, so that those in progress at one
+// time form a square and share their operands in the L2 cache.
+__device__ inline Corner swizzled_origin(const Matmul &p, int index) {
+    int group_tiles = GROUP_M * ceil_div(p.N, BN), top = index / group_tiles * GROUP_M, within = index % group_tiles;
+    int height = min_int(GROUP_M, ceil_div(p.M, BM) - top);
     return {(top + within % height) * BM, within / height * BN};
 }
 
@@ -37,19 +37,19 @@ __global__ void __launch_bounds__(THREADS, 1)
     fence_for_async();
     __syncthreads(); // the mbarriers exist before anyone uses them
 
-    unsigned turn = 0; // slabs so far, over all tiles: this one is in stage turn % STAGES, on lap turn / STAGES
+    unsigned step = 0; // steps along k so far, over all tiles: the stage is step % STAGES, the phase step / STAGES
     if (warp == CONSUMER_WARPS) {
         if (lane > 0) return;
         for (int t = blockIdx.x; t < tiles; t += gridDim.x) {
-            Corner tile = banded_corner(p, t);
-            for (int k0 = 0; k0 < p.K; k0 += BK, turn++) {
-                int s = turn % STAGES;
-                mbarrier_wait(&empty[s], turn / STAGES - 1); // the consumers have finished with the last lap's slab
+            Corner origin = swizzled_origin(p, t);
+            for (int k0 = 0; k0 < p.K; k0 += BK, step++) {
+                int s = step % STAGES;
+                mbarrier_wait(&empty[s], step / STAGES - 1); // the consumers have finished with the stage's last phase
                 mbarrier_expect(&full[s], sizeof(Stage));
                 for (int i = 0; i < BM / BOX; i++)
-                    start_box<A_K_MAJOR>(ring[s].a[i], a, tile.m + i * BOX, k0, &full[s]);
+                    start_box<A_K_MAJOR>(ring[s].a[i], a, origin.m + i * BOX, k0, &full[s]);
                 for (int j = 0; j < BN / BOX; j++)
-                    start_box<B_K_MAJOR>(ring[s].b[j], b, tile.n + j * BOX, k0, &full[s]);
+                    start_box<B_K_MAJOR>(ring[s].b[j], b, origin.n + j * BOX, k0, &full[s]);
             }
         }
         return;
@@ -57,19 +57,19 @@ __global__ void __launch_bounds__(THREADS, 1)
 
     for (int t = blockIdx.x; t < tiles; t += gridDim.x) {
         float2 sums[BN / 8][2] = {};
-        for (int k0 = 0; k0 < p.K; k0 += BK, turn++) {
-            int s = turn % STAGES;
-            mbarrier_wait(&full[s], turn / STAGES);
+        for (int k0 = 0; k0 < p.K; k0 += BK, step++) {
+            int s = step % STAGES;
+            mbarrier_wait(&full[s], step / STAGES);
             if (p.precision == FP16) start_wgmmas<FP16, A_K_MAJOR, B_K_MAJOR>(sums, &ring[s].a[warp / 4], ring[s].b);
             else start_wgmmas<BF16, A_K_MAJOR, B_K_MAJOR>(sums, &ring[s].a[warp / 4], ring[s].b);
-            wait_for_wgmmas<1>(sums); // this slab's are still running, so it is the one before that is free
-            if (k0 > 0 && lane == 0) mbarrier_arrive(&empty[(turn - 1) % STAGES]);
+            wait_for_wgmmas<1>(sums); // this stage's are still running, so it is the one before that is free
+            if (k0 > 0 && lane == 0) mbarrier_arrive(&empty[(step - 1) % STAGES]);
         }
         wait_for_wgmmas<0>(sums);
-        if (lane == 0) mbarrier_arrive(&empty[(turn - 1) % STAGES]);
+        if (lane == 0) mbarrier_arrive(&empty[(step - 1) % STAGES]);
 
-        Corner tile = banded_corner(p, t);
-        int m = tile.m + 16 * warp + lane / 4, n = tile.n + lane % 4 * 2;
+        Corner origin = swizzled_origin(p, t);
+        int m = origin.m + 16 * warp + lane / 4, n = origin.n + lane % 4 * 2;
 #pragma unroll
         for (int j = 0; j < BN / 8; j++)
             for (int half = 0; half < 2; half++) store_pair(p, m + 8 * half, n + 8 * j, sums[j][half]);

@@ -1,4 +1,4 @@
-// The yardstick: NVIDIA's own library, which picks one of many tuned kernels for the shape and the GPU.
+// The baseline: NVIDIA's own library, which picks one of many tuned kernels for the shape and the GPU.
 // cuBLAS is column-major, and a row-major matrix read that way is its transpose. So we ask for c^T = b^T a^T, which
 // only swaps the operands: nothing is moved.
 // Needs a GPU: cuBLAS.
@@ -33,4 +33,4 @@ static void matmul_cublas(Matmul p) {
                  "cublasGemmEx");
 }
 
-VERSION("cublas", matmul_cublas, TAKES_ALL, "cublasGemmEx, the yardstick");
+VERSION("cublas", matmul_cublas, TAKES_ALL, "cublasGemmEx, the baseline");

@@ -33,14 +33,14 @@ __device__ void wait_for_copies() {
 #endif
 }
 
-// Starts to fill a slab a float at a time, checking each: slow, but right at any edge and any alignment.
+// Starts to fill a tile a float at a time, checking each: slow, but right at any edge and any alignment.
 template <int THREADS, int ROWS, int BK>
-__device__ void start_checked_slab(FloatSlab<ROWS, BK> &slab, Factor<float> factor, int row0, int k0) {
+__device__ void start_checked_slab(FloatSlab<ROWS, BK> &tile, Factor<float> operand, int row0, int k0) {
 #pragma unroll 1
     for (int i = threadIdx.x; i < ROWS * BK; i += THREADS) {
-        Spot s = factor.piece(ROWS, BK, 1, i);
+        Spot s = operand.piece(ROWS, BK, 1, i);
         int row = row0 + s.row, k = k0 + s.k;
-        start_copy<4>(&slab.values[s.k][s.row], factor.at(row, k), factor.has(row, k) ? 4 : 0);
+        start_copy<4>(&tile.values[s.k][s.row], operand.at(row, k), operand.has(row, k) ? 4 : 0);
     }
 }
 

@@ -1,12 +1,14 @@
 // What the tiled versions share: one view of both operands in all three layouts, and the grid of tiles.
 //
-// A block computes a BM x BN *tile* of c. It walks along k in *slabs*: BK values of k, for BM rows of the left factor
-// and BN rows of the right one.
+// A block computes a BM x BN *tile* of c. It walks along k, taking a BM x BK tile of a and a BN x BK tile of b at a
+// time. Users' kernel files include the headers of this folder, so their names are fixed: in them a "factor" is an
+// operand, a "slab" is an operand's tile, and a "quad" is a float4.
 #ifndef DEV_MATMUL_FACTOR_CUH
 #define DEV_MATMUL_FACTOR_CUH
 
 #include "mlpc/ops.cuh"
 
+// A position in an operand, or in a tile of one.
 struct Spot {
     int row, k;
 };
@@ -23,7 +25,7 @@ struct Factor {
     __device__ const T *at(int row, int k) const { return data + offset(row, k); }
     __device__ bool has(int row, int k) const { return row < rows && k < K; }
 
-    // Beyond the edges a factor is 0, which adds nothing to a sum: that is how every size comes to fit the tiles.
+    // Beyond the edges an operand is 0, which adds nothing to a sum: that is how every size comes to fit the tiles.
     __device__ T get(int row, int k) const { return has(row, k) ? *at(row, k) : T(); }
 
     // How many elements there are from (row,k) to the end of its stored row.
@@ -32,11 +34,11 @@ struct Factor {
     // A 16-byte load needs a 16-byte address, and rows of 10 or 47 floats do not start on one.
     __device__ bool aligned() const { return ld % (16 / sizeof(T)) == 0; }
 
-    // Cuts a slab into pieces of `width` elements and finds the i-th in memory order. When thread i takes piece i, a
+    // Cuts a tile into vectors of `width` elements and finds the i-th in memory order. When thread i takes the i-th, a
     // warp's loads are coalesced in every layout.
-    __device__ Spot piece(int slab_rows, int slab_k, int width, unsigned i) const {
+    __device__ Spot piece(int tile_rows, int tile_k, int width, unsigned i) const {
         i *= width;
-        return k_major ? Spot{int(i / slab_k), int(i % slab_k)} : Spot{int(i % slab_rows), int(i / slab_rows)};
+        return k_major ? Spot{int(i / tile_k), int(i % tile_k)} : Spot{int(i % tile_rows), int(i / tile_rows)};
     }
 };
 
@@ -60,6 +62,7 @@ __device__ Factor<T> right_factor(const Matmul &p) {
 // Tiles are numbered row by row along the grid's x, the only axis that goes past 65,535.
 HOST_DEVICE inline int tile_count(const Matmul &p, int BM, int BN) { return ceil_div(p.M, BM) * ceil_div(p.N, BN); }
 
+// The first output of a block's tile.
 struct Corner {
     int m, n;
 };
@@ -73,13 +76,13 @@ __device__ inline void store_output(const Matmul &p, int m, int n, float value) 
     if (m < p.M && n < p.N) p.c[(size_t)m * p.ldc + n] = value;
 }
 
-// The block copies a slab to shared memory, a float at a time. It is slab[k][row] there, whatever the layout.
+// The copy loop of `registers_2d`, which fills tile[k][row] a float at a time. Only users' kernel files call it.
 template <int THREADS, int BK, int ROWS>
-__device__ void load_slab(float (&slab)[BK][ROWS], Factor<float> factor, int row0, int k0) {
+__device__ void load_slab(float (&tile)[BK][ROWS], Factor<float> operand, int row0, int k0) {
 #pragma unroll
     for (int i = 0; i < ROWS * BK; i += THREADS) {
-        Spot s = factor.piece(ROWS, BK, 1, i + threadIdx.x);
-        slab[s.k][s.row] = factor.get(row0 + s.row, k0 + s.k);
+        Spot s = operand.piece(ROWS, BK, 1, i + threadIdx.x);
+        tile[s.k][s.row] = operand.get(row0 + s.row, k0 + s.k);
     }
 }
 

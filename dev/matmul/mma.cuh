@@ -6,19 +6,19 @@
 
 #include "tensor_slab.cuh"
 
-// Loads the 16 x 16 values at (row,k) of a slab as four 8 x 8 matrices:   0 2   (rows down, k across)
-// Lane l gives the address of line l % 8 of matrix l / 8.                  1 3
-template <class Slab>
-__device__ void load_matrices(unsigned (&to)[4], Slab &slab, int row, int k) {
+// Loads the 16 x 16 values at (row,k) of a tile as four 8 x 8 matrices:   0 2   (rows down, k across)
+// Lane l gives the address of stored row l % 8 of matrix l / 8.            1 3
+template <class Tile>
+__device__ void load_matrices(unsigned (&to)[4], Tile &tile, int row, int k) {
     int line = threadIdx.x % 8, matrix = threadIdx.x % 32 / 8;
     row += matrix % 2 * 8, k += matrix / 2 * 8;
-    unsigned address = __cvta_generic_to_shared(Slab::K_MAJOR ? slab.at(row + line, k) : slab.at(row, k + line));
+    unsigned address = __cvta_generic_to_shared(Tile::K_MAJOR ? tile.at(row + line, k) : tile.at(row, k + line));
 #define LDMATRIX(transpose)                                                                                            \
     asm volatile("ldmatrix.sync.aligned.m8n8.x4" transpose ".shared.b16 {%0,%1,%2,%3}, [%4];"                          \
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                                                  \
                  : "r"(address)                                                                                        \
                  : "memory")
-    if (Slab::K_MAJOR) LDMATRIX("");
+    if (Tile::K_MAJOR) LDMATRIX("");
     else LDMATRIX(".trans");
 #undef LDMATRIX
 }

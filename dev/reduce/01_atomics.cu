@@ -1,5 +1,5 @@
-// A thread an element, added to its column's sum atomically. Additions to one address take turns, so a single column
-// is summed one element at a time. Their order changes from run to run, and the last bits of the sum with it.
+// A thread an element, added to its column's sum atomically. Additions to one address are serialized, so a single
+// column is summed one element at a time. Their order changes from run to run, and the last bits of the sum with it.
 #include "mlpc/gpu.cuh"
 #include "mlpc/ops.cuh"
 

@@ -1,14 +1,14 @@
-// Atomics added one at a time. A tree adds pairs, then pairs of pairs: 8 rounds for 256 values, in shared memory. The
-// threads that work in a round are spread out, so most warps run the addition for a few lanes while the rest idle.
+// Atomics added one at a time. A tree adds pairs, then pairs of pairs: 8 steps for 256 values, in shared memory. The
+// threads that work in a step are spread out, so most warps run the addition for a few lanes while the rest idle.
 #include "passes.cuh"
 
 __global__ void divergent_kernel(Reduce p) {
     __shared__ float values[THREADS];
     int t = threadIdx.x;
     values[t] = element(p, my_chunk(p) * THREADS + t);
-    for (int gap = 1; gap < THREADS; gap *= 2) {
-        __syncthreads(); // the round before is written
-        if (t % (2 * gap) == 0) values[t] += values[t + gap];
+    for (int stride = 1; stride < THREADS; stride *= 2) {
+        __syncthreads(); // the step before is written
+        if (t % (2 * stride) == 0) values[t] += values[t + stride];
     }
     if (t == 0) p.sums[blockIdx.x] = values[0];
 }

@@ -7,10 +7,10 @@ __global__ void strided_kernel(Reduce p) {
     __shared__ float values[THREADS];
     int t = threadIdx.x;
     values[t] = element(p, my_chunk(p) * THREADS + t);
-    for (int gap = 1; gap < THREADS; gap *= 2) {
-        __syncthreads(); // the round before is written
-        int i = 2 * gap * t;
-        if (i < THREADS) values[i] += values[i + gap];
+    for (int stride = 1; stride < THREADS; stride *= 2) {
+        __syncthreads(); // the step before is written
+        int i = 2 * stride * t;
+        if (i < THREADS) values[i] += values[i + stride];
     }
     if (t == 0) p.sums[blockIdx.x] = values[0];
 }

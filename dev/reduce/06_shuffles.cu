@@ -1,4 +1,4 @@
-// The last five rounds involve one warp, yet the whole block met at a barrier for each. A warp's lanes can read each
+// The last five steps involve one warp, yet the whole block met at a barrier for each. A warp's lanes can read each
 // other's registers, so it finishes alone, with no shared memory and no barrier.
 #include "passes.cuh"
 

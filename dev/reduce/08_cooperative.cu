@@ -19,25 +19,25 @@ __device__ inline float block_sum(float value) {
     value = cg::reduce(warp, value, cg::plus<float>());
     block.sync(); // the call before has read its sums
     if (warp.thread_rank() == 0) warp_sums[warp.meta_group_rank()] = value;
-    block.sync(); // this call's are in
+    block.sync(); // this call's are written
     return cg::reduce(warp, warp.thread_rank() < WARPS ? warp_sums[warp.thread_rank()] : 0.0f, cg::plus<float>());
 }
 
-// Each column is summed in `shares` parts, and share s has every shares-th chunk.
-__global__ void cooperative_kernel(Reduce p, int shares) {
-    float *partial = shares > 1 ? (float *)p.workspace : p.sums; // (shares,cols)
-    for (int i = blockIdx.x; i < shares * p.cols; i += gridDim.x) {
+// A column's chunks go in turn to `parts` partial sums.
+__global__ void cooperative_kernel(Reduce p, int parts) {
+    float *partial = parts > 1 ? (float *)p.workspace : p.sums; // (parts,cols)
+    for (int i = blockIdx.x; i < parts * p.cols; i += gridDim.x) {
         float sum = 0;
-        for (int chunk = i / p.cols; chunk < ceil_div(p.rows, LONG_CHUNK); chunk += shares)
+        for (int chunk = i / p.cols; chunk < ceil_div(p.rows, LONG_CHUNK); chunk += parts)
             sum += sum_my_rows(p, chunk, i % p.cols);
         sum = block_sum(sum);
         if (threadIdx.x == 0) partial[i] = sum;
     }
-    if (shares == 1) return;
-    cg::this_grid().sync(); // every share is in
+    if (parts == 1) return;
+    cg::this_grid().sync(); // every partial sum is written
     for (int col = blockIdx.x; col < p.cols; col += gridDim.x) {
         float sum = 0;
-        for (int share = threadIdx.x; share < shares; share += THREADS) sum += partial[share * p.cols + col];
+        for (int part = threadIdx.x; part < parts; part += THREADS) sum += partial[part * p.cols + col];
         sum = block_sum(sum);
         if (threadIdx.x == 0) p.sums[col] = sum;
     }
@@ -48,9 +48,10 @@ static void reduce_cooperative(Reduce p) {
     CUDA_CHECK(cudaGetDevice(&device));
     CUDA_CHECK(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, device));
     CUDA_CHECK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks_per_sm, cooperative_kernel, THREADS, 0));
-    int most = sms * blocks_per_sm, shares = min_int(ceil_div(p.rows, LONG_CHUNK), max_int(1, most / p.cols));
-    void *arguments[] = {&p, &shares};
-    CUDA_CHECK(cudaLaunchCooperativeKernel((void *)cooperative_kernel, min_int(most, shares * p.cols), THREADS,
+    int max_blocks = sms * blocks_per_sm,
+        parts = min_int(ceil_div(p.rows, LONG_CHUNK), max_int(1, max_blocks / p.cols));
+    void *arguments[] = {&p, &parts};
+    CUDA_CHECK(cudaLaunchCooperativeKernel((void *)cooperative_kernel, min_int(max_blocks, parts * p.cols), THREADS,
                                            arguments, 0, p.stream));
 }
 

@@ -1,4 +1,4 @@
-// The yardstick: CUB, the toolkit's library of parallel primitives. DeviceReduce sums a single column. It has nothing
+// The baseline: CUB, the toolkit's library of parallel primitives. DeviceReduce sums a single column. It has nothing
 // for the columns of a matrix, so there its BlockReduce stands in for our tree.
 // Needs a GPU: CUB.
 #include "many_rows.cuh"
@@ -20,4 +20,4 @@ static void reduce_cub(Reduce p) {
     else run_passes(p, cub_kernel, LONG_CHUNK);
 }
 
-VERSION("cub", reduce_cub, 0, "CUB's DeviceReduce, the yardstick");
+VERSION("cub", reduce_cub, 0, "CUB's DeviceReduce, the baseline");

@@ -4,7 +4,7 @@
 
 #include "passes.cuh"
 
-constexpr int QUADS = 8, LONG_CHUNK = 4 * QUADS * THREADS; // 128 bytes a thread, all on their way at once
+constexpr int QUADS = 8, LONG_CHUNK = 4 * QUADS * THREADS; // 8 float4 a thread, all in flight at once
 
 __device__ inline float sum_my_rows(const Reduce &p, int chunk, int col) {
     int first = chunk * LONG_CHUNK, rows = min(LONG_CHUNK, p.rows - first);
@@ -13,8 +13,8 @@ __device__ inline float sum_my_rows(const Reduce &p, int chunk, int col) {
     if (p.cols == 1 && rows == LONG_CHUNK) { // only a single column has its rows side by side
 #pragma unroll
         for (int i = 0; i < QUADS; i++) {
-            float4 quad = ((const float4 *)in)[i * THREADS + threadIdx.x];
-            sum += (quad.x + quad.y) + (quad.z + quad.w);
+            float4 four = ((const float4 *)in)[i * THREADS + threadIdx.x];
+            sum += (four.x + four.y) + (four.z + four.w);
         }
     } else {
 #pragma unroll 8

@@ -18,17 +18,17 @@ __device__ inline float element(const Reduce &p, int row) {
 
 // Lane 0 gets the sum over its warp.
 __device__ inline float warp_sum(float value) {
-    for (int half = 16; half > 0; half /= 2) value += __shfl_down_sync(~0u, value, half);
+    for (int offset = 16; offset > 0; offset /= 2) value += __shfl_down_sync(~0u, value, offset);
     return value;
 }
 
 // Sequential addressing: folds the block's values in half until only the first `left` remain.
 __device__ inline void fold(float *values, int left) {
     int t = threadIdx.x;
-    __syncthreads(); // the values are in
-    for (int half = THREADS / 2; half >= left; half /= 2) {
-        if (t < half) values[t] += values[t + half];
-        __syncthreads(); // this round is written before the next reads it
+    __syncthreads(); // the values are written
+    for (int stride = THREADS / 2; stride >= left; stride /= 2) {
+        if (t < stride) values[t] += values[t + stride];
+        __syncthreads(); // this step is written before the next reads it
     }
 }
 

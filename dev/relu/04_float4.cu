@@ -1,4 +1,4 @@
-// Memory runs at full speed only with bandwidth x latency bytes on their way, and 4 bytes a thread are too few. A
+// Memory runs at full speed only with bandwidth x latency bytes in flight, and 4 bytes a thread are too few. A
 // float4 makes it 16. After this, only moving fewer bytes helps: `bias` in train_mlp.cu adds the bias in the same pass.
 #include "activate.cuh"
 

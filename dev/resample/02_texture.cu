@@ -1,11 +1,11 @@
-// The texture unit does the addressing from 2D coordinates, and spares us the tests of the edges. It could blend too,
-// but its weights have only 8 bits, which is up to a grey level away from the reference, so we still do that by hand.
-// This one loses: the images must first be copied into a texture's layout, and they were in the cache anyway.
+// The texture unit does the addressing from 2D coordinates, and spares us the tests of the edges. It could interpolate
+// too, but its weights have only 8 bits, which is up to a grey level away from the reference, so we still do that by
+// hand. This one loses: the images must first be copied into a texture's layout, and they were in the cache anyway.
 // Needs a GPU: textures.
 #include "bilinear.cuh"
 #include "mlpc/gpu.cuh"
 
-// The texture is an atlas in the workspace. An image's cell has a frame of zeros, which keeps its neighbours out.
+// The texture is an atlas in the workspace. An image's cell has a border of zeros, which keeps its neighbours out.
 constexpr int SIDE = 4096;
 
 __device__ inline int2 cell_corner(const Resample &p) {
@@ -19,8 +19,8 @@ __global__ void atlas_kernel(Resample p, int first, uint8_t *atlas) {
     int2 cell = cell_corner(p);
     for (int i = threadIdx.x; i < (p.height + 2) * (p.width + 2); i += THREADS) {
         int x = i % (p.width + 2), y = i / (p.width + 2);
-        bool frame = x == 0 || y == 0 || x > p.width || y > p.height;
-        atlas[(cell.y + y) * SIDE + cell.x + x] = frame ? 0 : source[(y - 1) * p.width + x - 1];
+        bool border = x == 0 || y == 0 || x > p.width || y > p.height;
+        atlas[(cell.y + y) * SIDE + cell.x + x] = border ? 0 : source[(y - 1) * p.width + x - 1];
     }
 }
 
@@ -51,10 +51,10 @@ static cudaTextureObject_t texture_over(uint8_t *atlas) {
 
 static void resample_texture(Resample p) {
     uint8_t *atlas = (uint8_t *)p.workspace + -(uintptr_t)p.workspace % 512; // a texture starts on 512 bytes
-    int at_once = (SIDE / (p.width + 2)) * (SIDE / (p.height + 2));
-    if (!at_once) fail("an image of %d x %d does not fit the texture; use resample=bilinear", p.height, p.width);
-    for (int first = 0; first < p.count; first += at_once) {
-        int count = min_int(at_once, p.count - first);
+    int batch = (SIDE / (p.width + 2)) * (SIDE / (p.height + 2));
+    if (!batch) fail("an image of %d x %d does not fit the texture; use resample=bilinear", p.height, p.width);
+    for (int first = 0; first < p.count; first += batch) {
+        int count = min_int(batch, p.count - first);
         atlas_kernel<<<count, THREADS, 0, p.stream>>>(p, first, atlas);
         texture_kernel<<<count, THREADS, 0, p.stream>>>(p, first, texture_over(atlas));
     }

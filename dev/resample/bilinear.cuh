@@ -1,4 +1,4 @@
-// What the resample versions share: where an output pixel is read, and how four pixels are blended.
+// What the resample versions share: where an output pixel is read, and how four pixels are interpolated.
 #ifndef DEV_RESAMPLE_BILINEAR_CUH
 #define DEV_RESAMPLE_BILINEAR_CUH
 
@@ -16,9 +16,9 @@ __device__ float resample(const Resample &p, size_t image, int at, Pixel pixel) 
     if (p.field) x += p.field[2 * image * size + at], y += p.field[(2 * image + 1) * size + at];
 
     int left = (int)floorf(x), top = (int)floorf(y);
-    auto along = [](float a, float b, float share) { return a + share * (b - a); };
-    return along(along(pixel(left, top), pixel(left + 1, top), x - (float)left),
-                 along(pixel(left, top + 1), pixel(left + 1, top + 1), x - (float)left), y - (float)top);
+    auto lerp = [](float a, float b, float weight) { return a + weight * (b - a); };
+    return lerp(lerp(pixel(left, top), pixel(left + 1, top), x - (float)left),
+                lerp(pixel(left, top + 1), pixel(left + 1, top + 1), x - (float)left), y - (float)top);
 }
 
 #endif

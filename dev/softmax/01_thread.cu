@@ -8,10 +8,11 @@ __global__ void thread_kernel(Softmax p) {
     size_t row = blockIdx.x * THREADS + threadIdx.x;
     if (row >= (size_t)p.rows) return;
     const float *logits = p.logits + row * p.cols;
-    float top = -INFINITY, sum = 0; // expf overflows just above 88, so shift by the maximum; it cancels in the ratio
-    for (int j = 0; j < p.cols; j++) top = fmaxf(top, logits[j]);
-    for (int j = 0; j < p.cols; j++) sum += expf(logits[j] - top);
-    for (int j = 0; j < p.cols; j++) p.probs[row * p.cols + j] = expf(logits[j] - top) / sum;
+    // expf overflows just above 88, so shift by the maximum; it cancels in the ratio.
+    float row_max = -INFINITY, sum = 0;
+    for (int j = 0; j < p.cols; j++) row_max = fmaxf(row_max, logits[j]);
+    for (int j = 0; j < p.cols; j++) sum += expf(logits[j] - row_max);
+    for (int j = 0; j < p.cols; j++) p.probs[row * p.cols + j] = expf(logits[j] - row_max) / sum;
 }
 
 static void softmax_thread(Softmax p) { thread_kernel<<<ceil_div(p.rows, THREADS), THREADS, 0, p.stream>>>(p); }

@@ -5,17 +5,17 @@
 
 constexpr int THREADS = 128;
 
-// Every thread brings a value, and all get the combination.
+// Reduces one value from each thread, and gives the result to all of them.
 template <class Combine>
-__device__ float across_block(float value, Combine combine) {
+__device__ float block_reduce(float value, Combine combine) {
     __shared__ float values[THREADS];
     int t = threadIdx.x;
     values[t] = value;
-    for (int half = THREADS / 2; half > 0; half /= 2) {
-        __syncthreads(); // the round before is written
-        if (t < half) values[t] = combine(values[t], values[t + half]);
+    for (int stride = THREADS / 2; stride > 0; stride /= 2) {
+        __syncthreads(); // the step before is written
+        if (t < stride) values[t] = combine(values[t], values[t + stride]);
     }
-    __syncthreads(); // the last round is written
+    __syncthreads(); // the last step is written
     value = values[0];
     __syncthreads(); // and read, before another call overwrites it
     return value;
@@ -24,12 +24,12 @@ __device__ float across_block(float value, Combine combine) {
 __global__ void block_kernel(Softmax p) {
     size_t start = (size_t)blockIdx.x * p.cols;
     const float *logits = p.logits + start;
-    float top = -INFINITY, sum = 0;
-    for (int j = threadIdx.x; j < p.cols; j += THREADS) top = fmaxf(top, logits[j]);
-    top = across_block(top, [](float a, float b) { return fmaxf(a, b); });
-    for (int j = threadIdx.x; j < p.cols; j += THREADS) sum += expf(logits[j] - top);
-    sum = across_block(sum, [](float a, float b) { return a + b; });
-    for (int j = threadIdx.x; j < p.cols; j += THREADS) p.probs[start + j] = expf(logits[j] - top) / sum;
+    float row_max = -INFINITY, sum = 0;
+    for (int j = threadIdx.x; j < p.cols; j += THREADS) row_max = fmaxf(row_max, logits[j]);
+    row_max = block_reduce(row_max, [](float a, float b) { return fmaxf(a, b); });
+    for (int j = threadIdx.x; j < p.cols; j += THREADS) sum += expf(logits[j] - row_max);
+    sum = block_reduce(sum, [](float a, float b) { return a + b; });
+    for (int j = threadIdx.x; j < p.cols; j += THREADS) p.probs[start + j] = expf(logits[j] - row_max) / sum;
 }
 
 static void softmax_block(Softmax p) { block_kernel<<<p.rows, THREADS, 0, p.stream>>>(p); }

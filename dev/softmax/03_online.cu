@@ -6,26 +6,26 @@
 
 constexpr int WARPS = 4;
 
-struct Running {
-    float top, sum; // sum of exp(logit - top)
+struct MaxAndSum {
+    float max, sum; // sum of exp(logit - max)
 };
 
-__device__ inline Running merge(Running a, Running b) {
-    float top = fmaxf(a.top, b.top);
-    return {top, a.sum * __expf(a.top - top) + b.sum * __expf(b.top - top)};
+__device__ inline MaxAndSum merge(MaxAndSum a, MaxAndSum b) {
+    float larger = fmaxf(a.max, b.max);
+    return {larger, a.sum * __expf(a.max - larger) + b.sum * __expf(b.max - larger)};
 }
 
 __global__ void online_kernel(Softmax p) {
     size_t row = blockIdx.x * WARPS + threadIdx.y;
     if (row >= (size_t)p.rows) return; // a whole warp leaves, so no shuffle misses a lane
     const float *logits = p.logits + row * p.cols;
-    Running all = {-3e38f, 0}; // not -INFINITY: two lanes with no column would meet as inf - inf
+    MaxAndSum running = {-3e38f, 0}; // not -INFINITY: two lanes with no column would meet as inf - inf
 #pragma unroll 4
-    for (int j = threadIdx.x; j < p.cols; j += 32) all = merge(all, {logits[j], 1});
-    for (int bit = 1; bit < 32; bit *= 2)
-        all = merge(all, {__shfl_xor_sync(~0u, all.top, bit), __shfl_xor_sync(~0u, all.sum, bit)});
-    float scale = 1 / all.sum;
-    for (int j = threadIdx.x; j < p.cols; j += 32) p.probs[row * p.cols + j] = __expf(logits[j] - all.top) * scale;
+    for (int j = threadIdx.x; j < p.cols; j += 32) running = merge(running, {logits[j], 1});
+    for (int mask = 1; mask < 32; mask *= 2)
+        running = merge(running, {__shfl_xor_sync(~0u, running.max, mask), __shfl_xor_sync(~0u, running.sum, mask)});
+    float scale = 1 / running.sum;
+    for (int j = threadIdx.x; j < p.cols; j += 32) p.probs[row * p.cols + j] = __expf(logits[j] - running.max) * scale;
 }
 
 static void softmax_online(Softmax p) { online_kernel<<<ceil_div(p.rows, WARPS), dim3(32, WARPS), 0, p.stream>>>(p); }

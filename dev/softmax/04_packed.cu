@@ -1,6 +1,6 @@
 // With 10 classes, 22 of a warp's 32 lanes had nothing to do. Now a row gets only as many lanes as it can use, at four
 // columns or so each, and a warp takes several rows. An xor shuffle over the low bits of the lane number never leaves
-// its group, so the groups reduce side by side, and in fewer rounds.
+// its group, so the groups reduce side by side, and in fewer steps.
 #include "mlpc/ops.cuh"
 
 constexpr int THREADS = 256;
@@ -9,14 +9,14 @@ constexpr int THREADS = 256;
 __global__ void packed_kernel(Softmax p) {
     int lanes = blockDim.x;
     size_t row = blockIdx.x * blockDim.y + threadIdx.y, start = row * p.cols;
-    int cols = row < (size_t)p.rows ? p.cols : 0; // spare lanes stay, since the shuffles name the whole warp
-    float top = -INFINITY, sum = 0;
-    for (int j = threadIdx.x; j < cols; j += lanes) top = fmaxf(top, p.logits[start + j]);
-    for (int bit = 1; bit < lanes; bit *= 2) top = fmaxf(top, __shfl_xor_sync(~0u, top, bit));
-    for (int j = threadIdx.x; j < cols; j += lanes) sum += __expf(p.logits[start + j] - top);
-    for (int bit = 1; bit < lanes; bit *= 2) sum += __shfl_xor_sync(~0u, sum, bit);
+    int cols = row < (size_t)p.rows ? p.cols : 0; // idle lanes stay, since the shuffles name the whole warp
+    float row_max = -INFINITY, sum = 0;
+    for (int j = threadIdx.x; j < cols; j += lanes) row_max = fmaxf(row_max, p.logits[start + j]);
+    for (int mask = 1; mask < lanes; mask *= 2) row_max = fmaxf(row_max, __shfl_xor_sync(~0u, row_max, mask));
+    for (int j = threadIdx.x; j < cols; j += lanes) sum += __expf(p.logits[start + j] - row_max);
+    for (int mask = 1; mask < lanes; mask *= 2) sum += __shfl_xor_sync(~0u, sum, mask);
     float scale = 1 / sum;
-    for (int j = threadIdx.x; j < cols; j += lanes) p.probs[start + j] = __expf(p.logits[start + j] - top) * scale;
+    for (int j = threadIdx.x; j < cols; j += lanes) p.probs[start + j] = __expf(p.logits[start + j] - row_max) * scale;
 }
 
 static void softmax_packed(Softmax p) {

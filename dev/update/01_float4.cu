@@ -1,4 +1,4 @@
-// SAXPY. `plain` in train_mlp.cu has a thread a parameter, with 8 bytes of loads on their way at a time: too few to
+// SAXPY. `plain` in train_mlp.cu has a thread a parameter, with 8 bytes of loads in flight at a time: too few to
 // keep memory busy. Here a thread takes four parameters, in 16-byte loads.
 #include "mlpc/ops.cuh"
 
