@@ -3,6 +3,7 @@
 BUILD ?= build## the folder for objects and test programs
 ARGS ?=## flags for the trainer, in `make run`, `make profile` and `make sanitize`
 FETCH ?= 1## 0 never downloads MNIST
+FAST ?= 1## 0 leaves out fast/ and the ladders, for a quick build of the plain trainers
 
 # Use every core, except for several goals: `make clean all` must keep its order.
 ifeq ($(MAKELEVEL)$(word 2,$(MAKECMDGOALS)),0)
@@ -17,7 +18,8 @@ include tools/make/toolchain.mk
 
 TRAINER := $(if $(and $(NVCC),$(HAVE_GPU)),train_mlp,train_mlp_cpu)
 PROGRAMS := $(if $(NVCC),train_mlp) train_mlp_cpu
-HEADERS := $(wildcard mlpc/*)
+FAST_HEADERS := $(if $(filter 0,$(FAST)),,$(wildcard fast/*.cuh fast/*/*.cuh fast/*/*.h))
+HEADERS := $(wildcard mlpc/*) $(FAST_HEADERS)
 
 all: $(TRAINER) data-if-missing ## build the trainer that this machine can run, and get MNIST
 
@@ -44,12 +46,17 @@ data-if-missing:
 $(BUILD)/train_mlp_cpu: train_mlp_cpu.c $(filter %.h,$(HEADERS)) $(BUILD)/cpu.flags
 	$(CC) $(CPU_FLAGS) $< -o $@ $(CPU_LIBS)
 
-$(BUILD)/train_mlp.o: train_mlp.cu train_mlp_cpu.c $(HEADERS)
-	$(NVCC) $(GPU_FLAGS) -c $< -o $@
+$(BUILD)/train_mlp.o: train_mlp.cu $(HEADERS)
+	$(NVCC) $(GPU_FLAGS) -DHAVE_REFERENCE -c $< -o $@
+
+# The CPU trainer without its main, for ./train_mlp --check.
+$(BUILD)/reference.o: train_mlp_cpu.c $(filter %.h,$(HEADERS)) $(BUILD)/cpu.flags
+	$(CC) -std=c11 -O3 -fPIC $(FAST_FLAG) -DTESTING -DREFERENCE $(WARNINGS) -c $< -o $@
 
 $(BUILD)/train_mlp.o $(LADDERS): $(BUILD)/gpu.flags
 
-$(BUILD)/train_mlp: $(BUILD)/train_mlp.o $(LADDERS)
+# Without the ladders, KERNEL=file still adds that one.
+$(BUILD)/train_mlp: $(BUILD)/train_mlp.o $(BUILD)/reference.o $(if $(or $(KERNEL),$(filter-out 0,$(FAST))),$(LADDERS))
 	$(NVCC) $(GPU_FLAGS) $^ -o $@ $(GPU_LIBS)
 
 include $(wildcard tools/*.mk) tools/make/develop.mk tools/make/install.mk

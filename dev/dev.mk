@@ -39,7 +39,7 @@ $(DEV)/selection.c: FORCE
 $(DEV)/selection.o: $(DEV)/selection.c
 	@$(CC) -c $< -o $@
 
-$(DEV)/gpu/defaults.o: train_mlp.cu train_mlp_cpu.c $(HEADERS) $(BUILD)/gpu.flags
+$(DEV)/gpu/defaults.o: train_mlp.cu $(HEADERS) $(BUILD)/gpu.flags
 	@mkdir -p $(@D)
 	$(NVCC) $(GPU_FLAGS) -DTESTING -c $< -o $@
 
@@ -56,7 +56,7 @@ test-programs: $(if $(and $(NVCC),$(HAVE_GPU)),$(DEV)/gpu/defaults.o $(DEV)/gpu/
 
 # ---- For the host: the same units, translated to C++. nvcc is the one to warn about kernels ----
 
-HOST_FLAGS := -std=c++17 -I. -Idev/host -fno-strict-aliasing -U_FORTIFY_SOURCE
+HOST_FLAGS := -std=c++17 -I. -Imlpc -Idev/host -fno-strict-aliasing -U_FORTIFY_SOURCE
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 
 $(DEV)/host/flags: FORCE
@@ -65,11 +65,11 @@ $(DEV)/host/flags: FORCE
 $(DEV)/host/%.cpp: $(DEV)/host/%.cu dev/host/translate.py
 	$(PYTHON) dev/host/translate.py $< $@
 
-$(DEV)/host/defaults.cpp: train_mlp.cu dev/host/translate.py $(DEV)/host/flags
+$(DEV)/host/defaults.cpp $(DEV)/host/trainer.cpp: train_mlp.cu $(HEADERS) dev/host/translate.py $(DEV)/host/flags
 	$(PYTHON) dev/host/translate.py $< $@
 
 $(DEV)/host/defaults.o: HOST_FLAGS += -DTESTING
-$(DEV)/host/defaults.o: train_mlp_cpu.c $(HEADERS)
+$(DEV)/host/trainer.o: HOST_FLAGS += -DHAVE_REFERENCE
 $(DEV)/host/%.o: $(DEV)/host/%.cpp $(HOST_HEADERS) $(VERSION_HEADERS) $(DEV)/host/flags
 	$(CXX) $(HOST_FLAGS) $(SANITIZER_FLAGS) -O1 -g1 -w -c $< -o $@
 
@@ -78,6 +78,12 @@ $(DEV)/host/runtime.o: dev/host/runtime.cpp
 $(DEV)/host/worker.o $(DEV)/host/runtime.o: $(HOST_HEADERS) $(VERSION_HEADERS)
 	@mkdir -p $(@D)
 	$(CXX) $(HOST_FLAGS) $(WARNINGS) -O2 -x c++ -c $(filter %.cu %.cpp,$^) -o $@
+
+# The GPU trainer's plain engine, for tests on a machine without a GPU.
+$(BUILD)/test/on_host: $(DEV)/host/trainer.o $(DEV)/host/runtime.o $(BUILD)/reference.o
+	@mkdir -p $(@D)
+	$(CXX) $(SANITIZER_FLAGS) $^ -o $@ -pthread
+test-programs: $(BUILD)/test/on_host
 
 # ---- Commands. dev/harness/build.py decides what to compile, and comes back to the rules above for it ----
 

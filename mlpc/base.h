@@ -17,11 +17,19 @@
 #include <time.h>
 #include <unistd.h>
 
-// Marks a function of the reference that the CUDA trainer also calls from its kernels.
+// Marks a function that both the host and kernels call.
 #ifdef __CUDACC__
 #define HOST_DEVICE __host__ __device__
 #else
 #define HOST_DEVICE
+#endif
+
+// With TESTING a trainer has no main, and the program that includes it calls only some of its functions.
+#ifdef TESTING
+#pragma GCC diagnostic ignored "-Wunused-function"
+#ifdef __NVCC__
+#pragma nv_diag_suppress 177
+#endif
 #endif
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -88,6 +96,13 @@ HOST_DEVICE static inline int min_int(int a, int b) { return a < b ? a : b; }
 HOST_DEVICE static inline int max_int(int a, int b) { return a > b ? a : b; }
 HOST_DEVICE static inline int ceil_div(int a, int b) { return (a + b - 1) / b; }
 HOST_DEVICE static inline int round_up(int a, int b) { return ceil_div(a, b) * b; }
+
+static inline int argmax(const float *values, int count) {
+    int best = 0;
+    for (int i = 1; i < count; i++)
+        if (values[i] > values[best]) best = i;
+    return best;
+}
 
 // Adds to the string in a buffer of `size` bytes, cutting off what does not fit.
 __attribute__((format(printf, 3, 4))) static inline void append(char *text, size_t size, const char *format, ...) {

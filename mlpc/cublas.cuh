@@ -32,7 +32,7 @@ inline void cublas_check(cublasStatus_t status, const char *name) {
 
 // Creating the handle allocates, so the first call must come before any graph capture.
 inline cublasLtHandle_t cublaslt_handle() {
-    static cublasLtHandle_t handle;
+    static thread_local cublasLtHandle_t handle;
     if (!handle) CUBLASLT(cublasLtCreate, &handle);
     return handle;
 }

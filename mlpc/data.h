@@ -9,6 +9,7 @@ typedef struct {
     uint8_t *pixels; // (count,height,width)
     uint8_t *labels; // (count), or NULL
     int count, height, width;
+    const uint8_t *device_pixels, *device_labels; // the CUDA trainer's copies
 } Images;
 
 typedef struct {
@@ -45,7 +46,7 @@ static inline bool find_idx(char path[PATH_MAX], const char *folder, const char 
 
 static inline Images read_images(const char *path) {
     Idx idx = read_idx(path, 3);
-    Images images = {idx.bytes, NULL, idx.count, idx.height, idx.width};
+    Images images = {idx.bytes, NULL, idx.count, idx.height, idx.width, NULL, NULL};
     return images;
 }
 
@@ -53,7 +54,7 @@ static inline Images read_images(const char *path) {
 static inline Images read_set(const char *folder, const char *set, bool optional) {
     char images_path[PATH_MAX], labels_path[PATH_MAX];
     bool has_images = find_idx(images_path, folder, set, 3), has_labels = find_idx(labels_path, folder, set, 1);
-    Images images = {NULL, NULL, 0, 0, 0};
+    Images images = {NULL, NULL, 0, 0, 0, NULL, NULL};
     if (optional && !has_images && !has_labels) return images;
     if (!has_images || !has_labels)
         fail("cannot find %s (also tried .idx for -idx, .gz, a folder of that name, raw/ and MNIST/raw/); run "

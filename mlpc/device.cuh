@@ -12,6 +12,8 @@ struct Gpu {
     bool has_wgmma;
 };
 
+inline Gpu gpu; // the one that this process uses
+
 inline int gpu_attribute(const Gpu *gpu, cudaDeviceAttr attribute) {
     int value;
     CUDA_CHECK(cudaDeviceGetAttribute(&value, attribute, gpu->index));
@@ -105,9 +107,10 @@ struct Arena {
     char *buffers[CAPACITY];
     size_t bytes[CAPACITY];
     int used;
+    cudaStream_t stream;
 };
 
-// The contents are left over from the run before, or zero.
+// Zeroed, in the order of the arena's stream.
 template <class T>
 T *take(Arena *arena, size_t count) {
     int i = arena->used++;
@@ -115,6 +118,8 @@ T *take(Arena *arena, size_t count) {
         CUDA_CHECK(cudaFree(arena->buffers[i]));
         arena->bytes[i] = count * sizeof(T);
         arena->buffers[i] = gpu_allocate<char>(arena->bytes[i]);
+    } else if (count) {
+        CUDA_CHECK(cudaMemsetAsync(arena->buffers[i], 0, count * sizeof(T), arena->stream));
     }
     return (T *)arena->buffers[i];
 }

@@ -18,8 +18,9 @@ typedef struct {
 typedef struct {
     Shape shape;
     float *params;
-    float *moments[2]; // momentum keeps one and AdamW two; otherwise NULL
+    float *moments[2]; // momentum keeps one and Adam two; otherwise NULL
     float mean;        // the network's input is pixel / 255 - mean
+    int activation;    // UNSET if it comes from a file that does not say
 } Model;
 
 static inline int classes_of(const Shape *shape) { return shape->width[shape->layers]; }

@@ -6,7 +6,8 @@
 #include "model.h"
 #include "safetensors.h"
 
-#define FORMAT_VERSION "1"
+// A file gets the lowest version whose readers would read it rightly.
+enum { NEWEST_FORMAT = 2 };
 
 // How far a run has come. With the model and the settings, this is all of its state.
 typedef struct {
@@ -21,6 +22,7 @@ typedef struct {
     Progress progress;
     char settings[MAX_LINE];
     uint64_t fingerprint; // of the training data
+    int version;          // the format version that the settings need
 } Checkpoint;
 
 // In a checkpoint each tensor appears under these prefixes, for the parameters and for each moment kept.
@@ -38,7 +40,7 @@ static inline void change_mean(Model *model, float mean) {
 }
 
 static inline Model copy_parameters(const Model *model) {
-    Model copy = {model->shape, ALLOCATE(float, model->shape.size), {NULL, NULL}, model->mean};
+    Model copy = {model->shape, ALLOCATE(float, model->shape.size), {NULL, NULL}, model->mean, model->activation};
     memcpy(copy.params, model->params, (size_t)model->shape.size * sizeof(float));
     return copy;
 }
@@ -63,16 +65,28 @@ static inline void write_model(const char *path, const Model *model, const char 
     atomic_commit(&out);
 }
 
+static inline void begin_metadata(char *text, size_t size, const char *kind, const Model *model, int version) {
+    append(text, size, "\"mlpc_kind\":\"%s\",\"mlpc_version\":\"%d\"", kind,
+           model->activation == ACT_RELU ? version : 2);
+    if (model->activation == ACT_RELU) return;
+    append(text, size, ",\"activation\":\"");
+    append_choice(text, size, flag_named("activation"), model->activation);
+    append(text, size, "\"");
+}
+
 // The file's network takes pixel / 255, because other loaders would not know to subtract a mean.
 static inline void save_model(const char *path, const Model *model) {
     Model folded = copy_parameters(model);
     change_mean(&folded, 0);
-    write_model(path, &folded, "\"mlpc_kind\":\"model\",\"mlpc_version\":\"" FORMAT_VERSION "\"", false);
+    char metadata[MAX_LINE] = "";
+    begin_metadata(metadata, sizeof metadata, "model", model, 1);
+    write_model(path, &folded, metadata, false);
     free_model(&folded);
 }
 
 static inline void save_checkpoint(const char *path, const Checkpoint *c) {
-    char metadata[2 * MAX_LINE] = "\"mlpc_kind\":\"checkpoint\",\"mlpc_version\":\"" FORMAT_VERSION "\"";
+    char metadata[2 * MAX_LINE] = "";
+    begin_metadata(metadata, sizeof metadata, "checkpoint", &c->model, c->version);
     append(metadata, sizeof metadata, ",\"settings\":\"%s\",\"data\":\"%016llx\",\"mean\":\"%.9g\"", c->settings,
            (unsigned long long)c->fingerprint, (double)c->model.mean);
     append(metadata, sizeof metadata, ",\"step\":\"%d\",\"loss_count\":\"%d\",\"loss_sum\":\"%.17g\"", c->progress.step,
@@ -89,8 +103,9 @@ static inline void open_model_file(Safetensors *file, const char *path, bool wan
     safetensors_open(file, path);
     safetensors_metadata(file, "mlpc_kind", kind, sizeof kind);
     safetensors_metadata(file, "mlpc_version", version, sizeof version);
-    if (version[0] && strcmp(version, FORMAT_VERSION) != 0)
-        fail("%s has format version %s, and this program reads version " FORMAT_VERSION "; update it", path, version);
+    if (version[0] && (version[1] || version[0] < '1' || version[0] > '0' + NEWEST_FORMAT))
+        fail("%s has format version %s, and this program reads up to version %d; update it", path, version,
+             NEWEST_FORMAT);
     if (!strcmp(kind, "checkpoint") != want_checkpoint)
         fail("%s is %s checkpoint; open it with %s", path, want_checkpoint ? "not a" : "a",
              want_checkpoint ? "--load" : "--resume");
@@ -139,10 +154,23 @@ static inline float *read_buffer(const Safetensors *file, const char *prefix, co
     return buffer;
 }
 
-static inline Model read_model(const Safetensors *file, bool prefixed) {
+// Our files name any activation but ReLU. Other programs' files name none.
+static inline int read_activation(Safetensors *file) {
+    char name[64], kind[32];
+    safetensors_metadata(file, "activation", name, sizeof name);
+    safetensors_metadata(file, "mlpc_kind", kind, sizeof kind);
+    if (!kind[0]) return UNSET;
+    int activation = name[0] ? find_choice(flag_named("activation"), name) : ACT_RELU;
+    if (activation == UNSET)
+        fail("%s uses the activation '%s', and this program has " ACTIVATION_NAMES "; use the one that wrote it",
+             file->path, name);
+    return activation;
+}
+
+static inline Model read_model(Safetensors *file, bool prefixed) {
     int numbers[MAX_LAYERS], buffers = 1;
     const char *prefix = prefixed ? PREFIXES[0] : "";
-    Model model = {find_layers(file, prefix, numbers), NULL, {NULL, NULL}, 0};
+    Model model = {find_layers(file, prefix, numbers), NULL, {NULL, NULL}, 0, read_activation(file)};
     model.params = read_buffer(file, prefix, &model.shape, numbers);
     for (; prefixed && buffers < 3 && find_layer_tensor(file, PREFIXES[buffers], 0, false); buffers++)
         model.moments[buffers - 1] = read_buffer(file, PREFIXES[buffers], &model.shape, numbers);
@@ -172,6 +200,7 @@ static inline double metadata_number(Safetensors *file, const char *key, double 
 static inline Checkpoint load_checkpoint(const char *path) {
     Safetensors file;
     Checkpoint c;
+    memset(&c, 0, sizeof c);
     char fingerprint[32];
     open_model_file(&file, path, true);
     c.model = read_model(&file, true);

@@ -1,4 +1,4 @@
-// The kernel interface: one signature for each op, and the table of its versions. train_mlp.cu registers the
+// The kernel interface: one signature for each op, and the table of its versions. The trainer registers the
 // defaults, each file under dev/ one more, and `--kernel OP=NAME` picks among them.
 //
 // What holds for every op:
@@ -31,7 +31,7 @@ enum Layout {
 };
 static const char *const LAYOUT_NAMES[] = {"forward", "input_gradient", "weight_gradient", NULL};
 
-struct Epilogue; // what train_mlp.cu does to c before storing it
+struct Epilogue; // what fast/ does to c before storing it
 
 struct Matmul {
     float *c;
@@ -150,7 +150,7 @@ enum {
     FUSED = 1 << 5,        // does its neighbour's work too: see Matmul, Crossentropy and Relu
     NEEDS_SM80 = 1 << 6,   // Ampere or newer
     NEEDS_SM90A = 1 << 7,  // Hopper exactly
-    IS_DEFAULT = 1 << 8,   // defined in train_mlp.cu
+    IS_DEFAULT = 1 << 8,   // part of the trainer, and not a file under dev/
 };
 
 struct Version {
@@ -197,10 +197,10 @@ constexpr Op op_of(void (*)(Resample)) { return RESAMPLE; }
 // Enters `function` in the table before main starts. The type of its argument says which op it is:
 //   static void matmul_tiled(Matmul p) { ... }
 //   VERSION("tiled", matmul_tiled, 0, "32x32 tiles in shared memory");
-#define VERSION(name, function, flags, summary) VERSION_ON_LINE(__LINE__, name, function, flags, summary)
-#define VERSION_ON_LINE(line, ...) VERSION_ENTRY(line, __VA_ARGS__)
-#define VERSION_ENTRY(line, name, function, flags, summary)                                                            \
-    [[maybe_unused]] static const int version_##line =                                                                 \
+#define VERSION(name, function, flags, summary) VERSION_NUMBER(__COUNTER__, name, function, flags, summary)
+#define VERSION_NUMBER(number, ...) VERSION_ENTRY(number, __VA_ARGS__)
+#define VERSION_ENTRY(number, name, function, flags, summary)                                                          \
+    [[maybe_unused]] static const int version_##number =                                                               \
         add_version({op_of(function), name, summary, __FILE__, flags, (void (*)(void))(function)})
 
 template <class Arguments>

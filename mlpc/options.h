@@ -9,9 +9,12 @@
 enum { MAX_HIDDEN_LAYERS = 16, MAX_WIDTH = 65536, MAX_REPEATS = 16, MAX_LINE = 1024, UNSET = -1 };
 
 enum { CONSTANT, LINEAR, COSINE };
-enum { SGD, MOMENTUM, ADAMW };
+enum { SGD, MOMENTUM, ADAM, ADAMW };
 enum { NO_AUGMENT, AFFINE, ELASTIC };
-enum { LAYERS, RESIDENT };
+
+// A new activation goes last in both of these lines, and into activation() and activation_slope() in each trainer.
+enum { ACT_RELU, ACT_LEAKY_RELU, ACT_TANH, ACT_SIGMOID, ACT_GELU };
+#define ACTIVATION_NAMES "relu|leaky_relu|tanh|sigmoid|gelu"
 
 typedef struct {
     int count, width[MAX_HIDDEN_LAYERS];
@@ -25,8 +28,8 @@ typedef struct {
 // Everything that decides a run's result, given the data.
 typedef struct {
     Widths hidden;
-    int batch, epochs, seed, schedule, warmup, optimizer, augment, val;
-    double lr, weight_decay, label_smoothing, distortion, fade, sharpen;
+    int activation, batch, epochs, seed, schedule, warmup, optimizer, augment, val;
+    double lr, weight_decay, label_smoothing, dropout, distortion, fade, sharpen;
 } Settings;
 
 typedef struct {
@@ -36,6 +39,7 @@ typedef struct {
     Repeated sweeps, kernels;
     bool json, check, help, list_kernels, device_info, profile;
     uint64_t given; // a bit for each row of FLAGS that was set by the user, a recipe or a checkpoint
+    uint64_t typed; // those of them that the user set, or sweeps
 } Options;
 
 typedef enum { SWITCH, TEXT, TEXTS, INTEGER, REAL, CHOICE, WIDTHS } FlagKind;
@@ -53,16 +57,18 @@ typedef struct {
 #define AT(field) offsetof(Options, field)
 // clang-format off
 static const Flag FLAGS[] = {
-    {"hidden", "N[,N...]", WIDTHS, AT(settings.hidden), 1, MAX_WIDTH, "256", "widths of the ReLU layers"},
+    {"hidden", "N[,N...]", WIDTHS, AT(settings.hidden), 1, MAX_WIDTH, "256", "widths of the hidden layers"},
+    {"activation", ACTIVATION_NAMES, CHOICE, AT(settings.activation), 0, 0, "relu", "after each hidden layer"},
     {"batch", "N", INTEGER, AT(settings.batch), 1, 65536, "32", "images a step"},
     {"epochs", "N", INTEGER, AT(settings.epochs), 0, 1e6, "3", "passes over the training images"},
     {"seed", "N", INTEGER, AT(settings.seed), 0, INT_MAX, "1", "decides the weights, the order and the distortions"},
-    {"optimizer", "sgd|momentum|adamw", CHOICE, AT(settings.optimizer), 0, 0, "sgd", "as PyTorch defines them"},
-    {"lr", "X", REAL, AT(settings.lr), 0, 1e30, NULL, "peak learning rate (default: from optimizer, batch and data)"},
+    {"optimizer", "sgd|momentum|adam|adamw", CHOICE, AT(settings.optimizer), 0, 0, "sgd", "as PyTorch defines them"},
+    {"lr", "X", REAL, AT(settings.lr), 0, 1e30, NULL, "peak learning rate (default: from the other settings and the data)"},
     {"schedule", "constant|linear|cosine", CHOICE, AT(settings.schedule), 0, 0, "linear", "how the rate falls to 0"},
     {"warmup", "N", INTEGER, AT(settings.warmup), 0, 1e9, "0", "steps over which the rate first rises"},
     {"weight-decay", "X", REAL, AT(settings.weight_decay), 0, 1000, "0", "applies to every parameter"},
     {"label-smoothing", "X", REAL, AT(settings.label_smoothing), 0, 1, "0.1", "share of a target spread evenly"},
+    {"dropout", "P", REAL, AT(settings.dropout), 0, 0.99, "0", "share of hidden units that a step leaves out"},
     {"augment", "none|affine|elastic", CHOICE, AT(settings.augment), 0, 0, "none", "fresh distortions each epoch"},
     {"distortion", "X", REAL, AT(settings.distortion), 0, 4, "1", "scales the distortions of --augment"},
     {"fade", "X", REAL, AT(settings.fade), 0, 1, "0", "share of the distortion that the last epochs drop"},
@@ -80,9 +86,10 @@ static const Flag FLAGS[] = {
     {"log", "FILE", TEXT, AT(log), 0, 0, NULL, "write CSV, a row an epoch"},
     {"json", "", SWITCH, AT(json), 0, 0, NULL, "print one JSON object a run, and nothing else"},
     {"check", "", SWITCH, AT(check), 0, 0, NULL, "check the loss and every gradient; do not train"},
+    {"engine", "plain|cpu|layers|resident", CHOICE, AT(engine), 0, 0, NULL,
+     "plain is the trainer's own step (default: the fastest that fits)"},
     {"help", "", SWITCH, AT(help), 0, 0, NULL, "print this"},
     // From here on, only the CUDA trainer's.
-    {"engine", "layers|resident", CHOICE, AT(engine), 0, 0, NULL, "(default: the fastest that fits)"},
     {"precision", "fp32|tf32|fp16|bf16", CHOICE, AT(precision), 0, 0, NULL, "of matmul operands (default: fp16)"},
     {"kernel", "OP=NAME", TEXTS, AT(kernels), 0, 0, NULL, "train with another version of a kernel"},
     {"list-kernels", "", SWITCH, AT(list_kernels), 0, 0, NULL, "list the versions"},
@@ -110,10 +117,10 @@ static inline const Flag *find_flag(const char *name, size_t length) {
     return NULL;
 }
 static inline const Flag *flag_named(const char *name) { return find_flag(name, strlen(name)); }
-static inline bool is_gpu_flag(const Flag *flag) { return flag >= flag_named("engine"); }
-static inline bool was_given(const Options *options, const char *name) {
-    return options->given >> (flag_named(name) - FLAGS) & 1;
-}
+static inline bool is_gpu_flag(const Flag *flag) { return flag >= flag_named("precision"); }
+static inline uint64_t flag_bit(const Flag *flag) { return (uint64_t)1 << (flag - FLAGS); }
+static inline bool was_given(const Options *o, const char *name) { return o->given & flag_bit(flag_named(name)); }
+static inline bool was_typed(const Options *o, const char *name) { return o->typed & flag_bit(flag_named(name)); }
 
 // ---- One value, from text and back ----
 
@@ -133,11 +140,21 @@ static inline double parse_number(const Flag *flag, const char *text, size_t len
     return value;
 }
 
-static inline int parse_choice(const Flag *flag, const char *text) {
+// Its number, or UNSET.
+static inline int find_choice(const Flag *flag, const char *text) {
     const char *choice;
     for (int i = 0; (choice = choice_of(flag, i)) != NULL; i++)
         if (strcspn(choice, "|") == strlen(text) && !strncmp(choice, text, strlen(text))) return i;
-    fail_usage("--%s takes %s, not '%s'", flag->name, flag->value, text);
+    return UNSET;
+}
+
+static inline int parse_choice(const Flag *flag, const char *text) {
+    if (find_choice(flag, text) == UNSET) fail_usage("--%s takes %s, not '%s'", flag->name, flag->value, text);
+    return find_choice(flag, text);
+}
+
+static inline void append_choice(char *text, size_t size, const Flag *flag, int index) {
+    append(text, size, "%.*s", (int)strcspn(choice_of(flag, index), "|"), choice_of(flag, index));
 }
 
 static inline Widths parse_widths(const Flag *flag, const char *text) {
@@ -165,7 +182,7 @@ static inline void set_flag(Options *options, const Flag *flag, const char *text
         if (repeated->count == MAX_REPEATS) fail_usage("give --%s at most %d times", flag->name, MAX_REPEATS);
         repeated->text[repeated->count++] = text;
     }
-    options->given |= (uint64_t)1 << (flag - FLAGS);
+    options->given |= flag_bit(flag);
 }
 
 // Appends a setting's value, in a form that parses back to exactly that value.
@@ -178,20 +195,29 @@ static inline void append_value(char line[MAX_LINE], const Options *options, con
         append(line, MAX_LINE, "%.*g", strtod(digits, NULL) == *(const double *)field ? 15 : 17,
                *(const double *)field);
     }
-    if (flag->kind == CHOICE) {
-        const char *choice = choice_of(flag, *(const int *)field);
-        append(line, MAX_LINE, "%.*s", (int)strcspn(choice, "|"), choice);
-    }
+    if (flag->kind == CHOICE) append_choice(line, MAX_LINE, flag, *(const int *)field);
     for (int i = 0; flag->kind == WIDTHS && i < ((const Widths *)field)->count; i++)
         append(line, MAX_LINE, "%s%d", i ? "," : "", ((const Widths *)field)->width[i]);
 }
 
 // ---- All the settings, from text and back ----
 
-// "--hidden 256 --batch 32 ...": the flags that repeat this run.
+static inline bool is_default(const Options *options, const Flag *flag) {
+    char value[MAX_LINE] = "";
+    append_value(value, options, flag);
+    return flag->preset && !strcmp(value, flag->preset);
+}
+
+// Checkpoints of format version 1 do not know these.
+static inline bool is_newer_setting(const Flag *flag) {
+    return flag == flag_named("activation") || flag == flag_named("dropout");
+}
+
+// "--hidden 256 --batch 32 ...": the flags that repeat this run. Newer ones are left out while at their defaults.
 static inline void format_settings(char line[MAX_LINE], const Options *options) {
     line[0] = 0;
     for (const Flag *flag = FLAGS; is_setting(flag); flag++) {
+        if (is_newer_setting(flag) && is_default(options, flag)) continue;
         append(line, MAX_LINE, "%s--%s ", flag > FLAGS ? " " : "", flag->name);
         append_value(line, options, flag);
     }
@@ -208,6 +234,10 @@ static inline bool adopt_settings(Options *options, const char *line) {
     return true;
 }
 
+static inline const char *recipe_flags(const char *name) {
+    return RECIPES[parse_choice(flag_named("recipe"), name)][1];
+}
+
 // ---- The command line ----
 
 static inline void print_help(const char *program, bool gpu) {
@@ -215,7 +245,8 @@ static inline void print_help(const char *program, bool gpu) {
            program);
     for (const Flag *flag = FLAGS; flag < FLAGS_END; flag++) {
         if (is_gpu_flag(flag) && !gpu) break;
-        printf("  --%s %-*s %s", flag->name, 31 - (int)strlen(flag->name), flag->value, flag->help);
+        int width = printf("  --%s %s", flag->name, flag->value);
+        printf("%s%*s%s", width > 36 ? "\n" : "", width > 36 ? 37 : 37 - width, "", flag->help);
         if (flag->preset) printf(" (default: %s)", flag->preset);
         putchar('\n');
     }
@@ -235,6 +266,7 @@ static inline void check_combinations(const Options *options) {
     for (int i = 0; i < COUNT_OF(EXCLUSIVE); i++)
         if (was_given(options, EXCLUSIVE[i][0]) && was_given(options, EXCLUSIVE[i][1]))
             fail_usage("--%s and --%s do not go together; drop one", EXCLUSIVE[i][0], EXCLUSIVE[i][1]);
+    if (options->jobs > 1 && !options->sweeps.count) fail_usage("--jobs does nothing without --sweep; drop it");
 }
 
 static inline Options default_options(void) {
@@ -265,10 +297,11 @@ static inline Options parse_options(int argc, char **argv, bool gpu) {
         print_help(argv[0], gpu);
         exit(0);
     }
+    options.typed = options.given;
     check_combinations(&options);
     if (options.load && options.predict && !options.recipe && !was_given(&options, "epochs"))
         options.settings.epochs = 0;
-    if (options.recipe) adopt_settings(&options, RECIPES[parse_choice(flag_named("recipe"), options.recipe)][1]);
+    if (options.recipe) adopt_settings(&options, recipe_flags(options.recipe));
     return options;
 }
 

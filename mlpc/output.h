@@ -173,6 +173,13 @@ static inline void print_prediction(int index, int predicted, float probability)
     printf("%d,%d,%.6f\n", index, predicted, (double)probability);
 }
 
+// Adds one image, given the network's probabilities for it. An image without a label has its prediction printed.
+static inline void score_image(Score *score, const Images *images, int index, const float *probs, int classes) {
+    int best = argmax(probs, classes);
+    if (images->labels) score->correct += best == images->labels[index];
+    else print_prediction(index, best, probs[best]);
+}
+
 static inline void report_result(Run *run) {
     const Options *o = &run->options;
     const Score *score = &run->score;
@@ -197,40 +204,6 @@ static inline void report_result(Run *run) {
                 "warning: that is near chance (%.1f %%); try another --lr than %g (most often a lower one), or more "
                 "steps\n",
                 100.0 / classes, o->settings.lr);
-}
-
-// ---- The result of --check ----
-
-typedef struct {
-    const Options *options;
-    int count, failed;
-    double worst; // error over tolerance
-} Checks;
-
-// NaN fails.
-static inline void report_check(Checks *checks, const char *name, double error, double tolerance) {
-    bool passed = error <= tolerance;
-    checks->count++;
-    checks->failed += !passed;
-    if (!(error / tolerance <= checks->worst) && !isnan(checks->worst)) checks->worst = error / tolerance;
-    say(checks->options, "  %-10s relative error %8.1e, tolerance %7.0e  %s\n", name, error, tolerance,
-        passed ? "ok" : "FAILED");
-}
-
-static inline void report_checks(const Checks *checks, const Run *run) {
-    if (checks->options->json) {
-        printf("{\"passed\": %s, \"checks\": %d, \"failed\": %d", checks->failed ? "false" : "true", checks->count,
-               checks->failed);
-        print_json_number("worst_error_over_tolerance", checks->worst);
-        print_json_text("device", run->device);
-        print_json_text("engine", run->engine);
-        print_json_text("precision", run->precision);
-        puts("}");
-    }
-    if (checks->failed)
-        fail("%d of %d checks failed; look at the last layer that is wrong, since errors flow backward from it",
-             checks->failed, checks->count);
-    say(checks->options, "\nall %d checks passed\n", checks->count);
 }
 
 static inline void check_standard_output(void) {

@@ -75,6 +75,8 @@ __device__ inline void sync_warps(int barrier, int warps) {
     asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
 }
 
+extern __shared__ __align__(128) char dynamic_shared[];
+
 __device__ inline uint32_t shared_address(const void *pointer) { return (uint32_t)__cvta_generic_to_shared(pointer); }
 
 // Fills 16 aligned bytes of shared memory with `count` elements from global memory, and zeros. From sm_80 on it is a

@@ -5,7 +5,15 @@
 
 #include "base.h"
 
-typedef enum { RANDOM_WEIGHTS, RANDOM_ORDER, RANDOM_AFFINE, RANDOM_ELASTIC, RANDOM_HOLD_OUT, RANDOM_CHECK } Purpose;
+typedef enum {
+    RANDOM_WEIGHTS,
+    RANDOM_ORDER,
+    RANDOM_AFFINE,
+    RANDOM_ELASTIC,
+    RANDOM_HOLD_OUT,
+    RANDOM_CHECK,
+    RANDOM_DROPOUT
+} Purpose;
 
 // Number `position` of the SplitMix64 sequence (Steele, Lea and Flood, 2014) that starts at `key`.
 HOST_DEVICE static inline uint64_t random_bits(uint64_t key, uint64_t position) {
@@ -15,7 +23,7 @@ HOST_DEVICE static inline uint64_t random_bits(uint64_t key, uint64_t position) 
     return z ^ z >> 31;
 }
 
-// Names one sequence. `round` is an epoch or a layer.
+// Names one sequence. `round` is an epoch, a step or a layer.
 HOST_DEVICE static inline uint64_t random_key(int seed, Purpose purpose, int round) {
     return random_bits(random_bits((uint64_t)seed, purpose), (uint64_t)round);
 }
@@ -23,6 +31,11 @@ HOST_DEVICE static inline uint64_t random_key(int seed, Purpose purpose, int rou
 // Uniform in [-1, 1). It has 24 bits, so every machine computes it without rounding.
 HOST_DEVICE static inline float random_uniform(uint64_t key, uint64_t position) {
     return (float)(int)(random_bits(key, position) >> 40) * (1.0f / (1 << 23)) - 1.0f;
+}
+
+// Dropout's coin: true with that probability, for one unit of a hidden layer and one row of a step's batch.
+HOST_DEVICE static inline bool is_dropped(uint64_t key, float probability, int layer, int row, int unit) {
+    return random_uniform(key, (uint64_t)layer << 32 | (uint32_t)row << 16 | (uint32_t)unit) < 2 * probability - 1;
 }
 
 // Element `position` of a random permutation of 0..count-1. A Feistel network permutes the numbers below the next power

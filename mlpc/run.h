@@ -3,7 +3,7 @@
 #ifndef MLPC_RUN_H
 #define MLPC_RUN_H
 
-#include "data.h"
+#include "defaults.h"
 #include "model_file.h"
 
 #include <signal.h>
@@ -31,7 +31,7 @@ static inline void check_outputs(const Options *o) {
 }
 
 static inline int moment_count(const Settings *settings) {
-    return settings->optimizer == ADAMW ? 2 : settings->optimizer == MOMENTUM;
+    return settings->optimizer >= ADAM ? 2 : settings->optimizer == MOMENTUM;
 }
 
 // A resumed run keeps its settings. Flags may repeat them, but not change them.
@@ -41,6 +41,8 @@ static inline void adopt_checkpoint(Options *options, const Checkpoint *checkpoi
     if (!adopt_settings(&stored, checkpoint->settings) || !was_given(&stored, "lr") ||
         moment_count(&stored.settings) != (model->moments[0] != NULL) + (model->moments[1] != NULL))
         fail("%s is damaged: its settings cannot be used; use an earlier checkpoint", options->resume);
+    if (stored.settings.activation != model->activation)
+        fail("%s is damaged: it names two activations; use an earlier checkpoint", options->resume);
     adopt_settings(options, checkpoint->settings);
     for (const Flag *flag = FLAGS; is_setting(flag); flag++) {
         char theirs[MAX_LINE] = "", ours[MAX_LINE] = "";
@@ -53,7 +55,10 @@ static inline void adopt_checkpoint(Options *options, const Checkpoint *checkpoi
     }
 }
 
-static inline void adopt_layers(Options *options, const Shape *shape, const char *path) {
+static inline void adopt_network(Options *options, const Model *model, const char *path) {
+    const Shape *shape = &model->shape;
+    if (model->activation != UNSET && !was_given(options, "activation"))
+        options->settings.activation = model->activation;
     Widths hidden = {shape->layers - 1, {0}};
     memcpy(hidden.width, shape->width + 1, (size_t)hidden.count * sizeof(int));
     if (was_given(options, "hidden") && memcmp(&hidden, &options->settings.hidden, sizeof hidden) != 0)
@@ -67,6 +72,13 @@ static inline void check_image_size(const Images *images, int inputs, const char
              images->height, images->width, inputs);
 }
 
+// A trained model's loss and gradients are differences of nearly equal numbers, and mostly rounding. So --check gives
+// every image a wrong label, which makes them large for any model.
+static inline void mislabel(Images *images, int classes) {
+    for (int i = 0; i < images->count && classes > 1; i++)
+        images->labels[i] = (uint8_t)((images->labels[i] + 1 + random_bits(RANDOM_CHECK, i) % (classes - 1)) % classes);
+}
+
 static inline void open_inputs(Inputs *in, const Options *given, double started_ms) {
     memset(in, 0, sizeof *in);
     in->options = *given;
@@ -78,7 +90,7 @@ static inline void open_inputs(Inputs *in, const Options *given, double started_
     if (o->load) in->start.model = load_model(o->load);
     if (o->resume) in->start = load_checkpoint(o->resume);
     if (o->resume) adopt_checkpoint(o, &in->start);
-    if (model_path) adopt_layers(o, &model->shape, model_path);
+    if (model_path) adopt_network(o, model, model_path);
 
     bool training =
         !o->load || o->settings.epochs || o->settings.val || o->check || o->profile || o->checkpoint || o->sweeps.count;
@@ -94,6 +106,7 @@ static inline void open_inputs(Inputs *in, const Options *given, double started_
              model_path, classes_of(&model->shape));
     if (o->resume && in->start.fingerprint != in->data.fingerprint)
         fail("%s was trained on other images than those in %s; name them with --data", o->resume, o->data);
+    if (o->check) mislabel(&in->data.train, in->data.classes);
 }
 
 static inline void close_inputs(Inputs *in) {
@@ -120,6 +133,7 @@ typedef struct {
     bool diverged;
     char device[256], note[MAX_LINE]; // the note says how the engine runs, or why it was chosen
     const char *engine, *precision;
+    double tolerance; // the relative error that this precision may leave in a step
     FILE *log;
     double started_ms, bar_drawn_ms, checkpoint_ms, checkpoint_cost_ms;
 } Run;
@@ -131,7 +145,13 @@ static inline Run plan_run(const Inputs *in, const Options *options) {
     run.inputs = in;
     run.options = *options;
     run.progress = in->start.progress;
-    const Settings *settings = &options->settings;
+    settle_defaults(&run.options, &in->data);
+    const Settings *settings = &run.options.settings;
+    if (in->start.model.params && in->start.model.activation != UNSET &&
+        in->start.model.activation != settings->activation)
+        fail_usage("%s has another activation than --activation asks for; drop the flag to use the file's",
+                   options->load);
+    run.model.activation = settings->activation;
     run.model.shape = in->start.model.params
                           ? in->start.model.shape
                           : make_shape(image_size(&in->data.train), &settings->hidden, in->data.classes);
@@ -152,7 +172,8 @@ static inline bool allocate_model(Run *run) {
     const Model *start = &run->inputs->start.model;
     Model *model = &run->model;
     if (start->params) *model = copy_parameters(start);
-    else model->params = ALLOCATE(float, model->shape.size);
+    else model->params = allocate_aligned(model->shape.size);
+    model->activation = run->options.settings.activation;
     for (int m = 0; m < moment_count(&run->options.settings); m++) {
         model->moments[m] = ALLOCATE(float, model->shape.size);
         if (start->moments[m]) memcpy(model->moments[m], start->moments[m], (size_t)model->shape.size * sizeof(float));
@@ -166,6 +187,12 @@ static inline bool allocate_model(Run *run) {
 static inline bool at_epoch_end(const Run *run) { return run->progress.step % run->epoch_steps == 0; }
 static inline int current_epoch(const Run *run) { return ceil_div(run->progress.step, run->epoch_steps); }
 static inline double train_loss(const Run *run) { return run->progress.loss_sum / run->progress.loss_count; }
+
+// How many steps to train before coming up again: at most `most`, and never past the end of an epoch or of the run.
+static inline int steps_ahead(const Run *run, int most) {
+    int step = run->progress.step;
+    return min_int(most, min_int(run->epoch_steps - step % run->epoch_steps, run->last_step - step));
+}
 
 // Records `steps` more steps, all in one epoch, and the loss of each image in them.
 static inline void advance(Run *run, int steps, const float *losses, double ms) {
@@ -210,7 +237,9 @@ static inline void write_checkpoint(Run *run) {
     run->diverged |= !all_finite(run->model.params, run->model.shape.size);
     if (!run->options.checkpoint || run->diverged) return;
     double began_ms = clock_ms();
-    Checkpoint checkpoint = {run->model, run->progress, "", run->inputs->data.fingerprint};
+    const Settings *settings = &run->options.settings;
+    int version = settings->dropout > 0 || settings->optimizer == ADAM ? 2 : 1;
+    Checkpoint checkpoint = {run->model, run->progress, "", run->inputs->data.fingerprint, version};
     format_settings(checkpoint.settings, &run->options);
     save_checkpoint(run->options.checkpoint, &checkpoint);
     run->checkpoint_ms = clock_ms();

@@ -1,4 +1,4 @@
-// --kernel and --list-kernels: which version of each op a command uses, and at what precision.
+// --kernel and --list-kernels: the versions that a command asks for.
 #ifndef MLPC_SWAP_CUH
 #define MLPC_SWAP_CUH
 
@@ -6,14 +6,16 @@
 #include "ops.cuh"
 #include "options.h"
 
-static const char *const DEFAULT_VERSIONS[OPS] = {"fused",   "warp",  "fused",     "bias",
-                                                  "columns", "plain", "separable", "bilinear"};
+inline const Version *swaps[OPS]; // NULL where --kernel names none
 
-struct Kernels {
-    const Version *version[OPS];
-    bool swapped[OPS];
-    Precision precision;
-};
+// The fastest version of an op that this program has. fast/ adds the fused ones.
+inline const Version *default_version(Op op) {
+    static const char *const NAMES[] = {"plain",   "warp",  "from_probs", "plain",
+                                        "columns", "plain", "separable",  "bilinear"};
+    const Version *fused = find_version(op, "fused");
+    if (fused && (fused->flags & IS_DEFAULT)) return fused;
+    return op < COUNT_OF(NAMES) ? find_version(op, NAMES[op]) : NULL;
+}
 
 inline void append_precisions(char text[MAX_LINE], const Version *version) {
     for (int p = 0; p < PRECISIONS; p++)
@@ -22,9 +24,11 @@ inline void append_precisions(char text[MAX_LINE], const Version *version) {
 
 inline const Version *parse_kernel(const char *text) {
     size_t length = strcspn(text, "=");
+    bool old_name = !strncmp(text, "warp=", 5);
     char choices[MAX_LINE] = "";
     for (int op = 0; op < OPS; op++) {
-        if (!text[length] || strlen(OP_NAMES[op]) != length || strncmp(OP_NAMES[op], text, length) != 0) continue;
+        bool named = text[length] && strlen(OP_NAMES[op]) == length && !strncmp(OP_NAMES[op], text, length);
+        if (!named && !(old_name && op == RESAMPLE)) continue;
         if (const Version *version = find_version((Op)op, text + length + 1)) return version;
         for (int i = 0; i < version_count; i++)
             if (versions[i].op == op) append(choices, sizeof choices, " %s", versions[i].name);
@@ -34,37 +38,34 @@ inline const Version *parse_kernel(const char *text) {
     fail_usage("--kernel takes OP=NAME, not '%s'; the ops are:%s", text, choices);
 }
 
-// A swap must take effect. So it turns on the augmentation that uses it, and turns off a fusion that would bypass it.
-inline Kernels choose_kernels(Options *options) {
-    Kernels k = {};
-    for (int op = 0; op < OPS; op++) k.version[op] = find_version((Op)op, DEFAULT_VERSIONS[op]);
+inline void parse_swaps(const Options *options) {
+    memset((void *)swaps, 0, sizeof swaps);
     for (int i = 0; i < options->kernels.count; i++) {
         const Version *version = parse_kernel(options->kernels.text[i]);
-        if (k.swapped[version->op]) fail_usage("--kernel names %s twice; keep one", OP_NAMES[version->op]);
-        k.version[version->op] = version;
-        k.swapped[version->op] = true;
+        if (swaps[version->op]) fail_usage("--kernel names %s twice; keep one", OP_NAMES[version->op]);
+        swaps[version->op] = version;
     }
-    if (options->kernels.count && options->engine == RESIDENT)
+    if (options->kernels.count && options->engine == find_choice(flag_named("engine"), "resident"))
         fail_usage("resident is a single kernel, with no ops to swap; drop --engine or --kernel");
+    if (swaps[SOFTMAX] && swaps[CROSSENTROPY] && (swaps[CROSSENTROPY]->flags & FUSED))
+        fail_usage("crossentropy=%s does its own softmax; drop one of the two swaps", swaps[CROSSENTROPY]->name);
+}
 
-    if (k.swapped[SOFTMAX] && !k.swapped[CROSSENTROPY])
-        k.version[CROSSENTROPY] = find_version(CROSSENTROPY, "from_probs");
-    if (k.swapped[SOFTMAX] && (k.version[CROSSENTROPY]->flags & FUSED))
-        fail_usage("crossentropy=%s does its own softmax; drop one of the two swaps", k.version[CROSSENTROPY]->name);
+// A swap must take effect. So it turns on the augmentation that uses it, unless a flag or a checkpoint says otherwise.
+inline void augment_for_swaps(Options *options) {
+    if ((swaps[BLUR] || swaps[RESAMPLE]) && !was_given(options, "augment"))
+        set_flag(options, flag_named("augment"), swaps[BLUR] ? "elastic" : "affine");
+}
 
-    int needed = k.swapped[BLUR] ? ELASTIC : k.swapped[WARP] ? AFFINE : NO_AUGMENT;
-    if (needed && !was_given(options, "augment"))
-        set_flag(options, flag_named("augment"), needed == ELASTIC ? "elastic" : "affine");
-    if (options->settings.augment < needed)
-        fail_usage("%s", needed == ELASTIC ? "only --augment elastic uses blur; drop --augment or the swap"
-                                           : "only augmentation uses warp; drop --augment or the swap");
-
-    // Without --precision: fp16, or else the first that the matmul takes.
-    unsigned takes = k.version[MATMUL]->flags & TAKES_ALL;
-    k.precision = (Precision)(options->precision != UNSET ? options->precision
-                              : takes & TAKES_FP16        ? FP16
-                                                          : __builtin_ctz(takes));
-    return k;
+// `relu` says whether the run's activation is ReLU.
+inline void check_swaps_take_effect(const Settings *settings, bool relu) {
+    if (swaps[BLUR] && settings->augment != ELASTIC)
+        fail_usage("only --augment elastic uses blur; drop --augment or the swap");
+    if (swaps[RESAMPLE] && settings->augment == NO_AUGMENT)
+        fail_usage("only augmentation uses resample; drop --augment or the swap");
+    if (swaps[RELU] && !(swaps[RELU]->flags & IS_DEFAULT) && !relu)
+        fail_usage("relu=%s does only ReLU, and this run's activation is another; drop --activation or the swap",
+                   swaps[RELU]->name);
 }
 
 inline const char *why_not_here(const Version *version, Precision precision, const Gpu *gpu) {
@@ -72,23 +73,11 @@ inline const char *why_not_here(const Version *version, Precision precision, con
     return lacks_wgmma ? "needs a build for sm_90a, as `make` does" : why_unavailable(version, precision, gpu->arch);
 }
 
-inline void check_kernels_run(const Kernels *k, const Gpu *gpu) {
-    for (int op = 0; op < OPS; op++) {
-        const char *why = why_not_here(k->version[op], k->precision, gpu);
-        char precisions[MAX_LINE] = "";
-        append_precisions(precisions, k->version[op]);
-        if (why)
-            fail("%s=%s cannot run in %s on sm_%d: it %s; choose another --kernel, or --precision from:%s",
-                 OP_NAMES[op], k->version[op]->name, PRECISION_NAMES[k->precision], gpu->arch, why, precisions);
-    }
-}
-
 // The defaults are starred. Without a GPU, it says what each version needs.
 inline void list_kernels(const Gpu *gpu) {
     for (const Version *v = versions; v < versions + version_count; v++) {
         char swap[MAX_LINE] = "", remarks[MAX_LINE] = "";
-        append(swap, sizeof swap, "%s=%s%s", OP_NAMES[v->op], v->name,
-               strcmp(v->name, DEFAULT_VERSIONS[v->op]) ? "" : " *");
+        append(swap, sizeof swap, "%s=%s%s", OP_NAMES[v->op], v->name, v == default_version(v->op) ? " *" : "");
         if (v->op == MATMUL) append_precisions(remarks, v);
         if (v->flags & FORWARD_ONLY) append(remarks, sizeof remarks, "; forward only");
         Precision first = (Precision)__builtin_ctz(v->flags);

@@ -116,8 +116,26 @@ static inline const char *axis_value(const Sweep *sweep, int axis, int run) {
 
 static inline Run plan_sweep_run(const Sweep *sweep, const Inputs *inputs, int index) {
     Options options = inputs->options;
-    for (int a = 0; a < sweep->axis_count; a++) set_flag(&options, sweep->axes[a].flag, axis_value(sweep, a, index));
+    for (int a = 0; a < sweep->axis_count; a++) {
+        set_flag(&options, sweep->axes[a].flag, axis_value(sweep, a, index));
+        options.typed |= flag_bit(sweep->axes[a].flag);
+    }
     return plan_run(inputs, &options);
+}
+
+// A run over a limit, or a flag that no run would use, fails before any run starts.
+static inline void check_sweep(const Sweep *sweep, const Inputs *inputs) {
+    Options used = inputs->options;
+    used.settings.augment = NO_AUGMENT;
+    for (int i = 0; i < sweep->runs; i++) {
+        Run run = plan_sweep_run(sweep, inputs, i);
+        used.settings.augment = max_int(used.settings.augment, run.options.settings.augment);
+        used.settings.epochs =
+            i ? max_int(used.settings.epochs, run.options.settings.epochs) : run.options.settings.epochs;
+    }
+    uint64_t swept = 0;
+    for (int a = 0; a < sweep->axis_count; a++) swept |= flag_bit(sweep->axes[a].flag);
+    refuse_unused_flags(&used, swept);
 }
 
 // ---- Results ----

@@ -15,6 +15,16 @@
 #define omp_set_num_threads(count) (void)(count)
 #endif
 
+// Shares the next loop among threads when `work`, in multiply-adds, repays waking them. Each output is still summed by
+// one thread in one order.
+#define THREADS_FOR(work) ((work) > 100000 ? omp_get_max_threads() : 1)
+#define PRAGMA(text) _Pragma(#text)
+#ifdef _OPENMP
+#define PARALLEL_FOR(work) PRAGMA(omp parallel for schedule(static) num_threads(THREADS_FOR(work)))
+#else
+#define PARALLEL_FOR(work)
+#endif
+
 enum { SOLO_STEPS = 3, WINDOW_MS = 100, RETRY_MS = 3000 };
 
 typedef struct {

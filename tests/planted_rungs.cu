@@ -4,10 +4,10 @@
 static void train_nothing(Trainer *, int) {}
 
 static void train_stale_batch(Trainer *t, int steps) {
-    static Parcel *host = allocate_pinned(1);
+    static HostBatch *host = allocate_pinned(1);
     for (int step = 0; step < steps; step++) {
-        if (step != steps / 2) pack_parcel(host, t, step);
-        train_on_parcel(t, host, step);
+        if (step != steps / 2) prepare_batch(host, t, step);
+        train_on_batch(t, host, step);
         CUDA_CHECK(cudaStreamSynchronize(t->stream));
     }
 }
@@ -16,7 +16,7 @@ static void train_one_step_short(Trainer *t, int steps) { train_graph(t, steps -
 
 static void train_to_nan(Trainer *t, int steps) {
     train_on_gpu(t, steps);
-    CUDA_CHECK(cudaMemsetAsync(t->state.params, 0xff, sizeof(float), t->stream));
+    CUDA_CHECK(cudaMemsetAsync(t->net.params, 0xff, sizeof(float), t->stream));
 }
 
 [[maybe_unused]] static const bool planted = getenv("PLANT") && add_rung({"nothing", train_nothing, OP_BY_OP, ""}) &&

@@ -59,18 +59,39 @@ class Problem:
             yield epoch, rate, self.x[chosen], self.labels[chosen]
 
 
-def loss_and_gradients(params, x, labels, smoothing):
+ACTIVATIONS = {
+    "relu": lambda z: np.maximum(z, 0),
+    "leaky_relu": lambda z: np.maximum(z, 0.01 * z),
+    "tanh": np.tanh,
+    "sigmoid": lambda z: 1 / (1 + np.exp(-z)),
+    "gelu": lambda z: z * (1 + np.vectorize(math.erf)(z / math.sqrt(2))) / 2,
+}
+
+
+def dropout_scales(settings, step, layer, shape):
+    """What a step multiplies a hidden layer's (images, units) by. Checkpoints depend on it, so it is held here."""
+    key, p = splitmix64(splitmix64(settings["seed"], 6), step), settings["dropout"]
+    draws = [(splitmix64(key, layer << 32 | row << 16 | unit) >> 40) / 2**24 for row, unit in np.ndindex(*shape)]
+    return (np.array(draws).reshape(shape) >= p) / (1 - p)
+
+
+def loss_and_gradients(params, x, labels, settings, step):
     """Both are summed over the batch."""
-    layers, inputs = list(zip(params[::2], params[1::2])), []
+    layers, inputs, slopes = list(zip(params[::2], params[1::2])), [], [0]
+    f, smoothing = ACTIVATIONS[settings["activation"]], settings["label_smoothing"]
     for weight, bias in layers:
-        inputs.append(np.maximum(x, 0) if inputs else x)
+        if inputs:
+            scales = dropout_scales(settings, step, len(inputs) - 1, x.shape)
+            slopes.append(scales * (f(x + 1e-8) - f(x - 1e-8)) / 2e-8)
+            x = scales * f(x)
+        inputs.append(x)
         x = inputs[-1] @ weight.T + bias
     log_probs = x - np.logaddexp.reduce(x, axis=1, keepdims=True)
     targets = np.eye(x.shape[1])[labels] * (1 - smoothing) + smoothing / x.shape[1]
     dy, gradients = np.exp(log_probs) - targets, []
-    for (weight, _), layer_input in zip(layers[::-1], inputs[::-1]):
+    for (weight, _), layer_input, slope in zip(layers[::-1], inputs[::-1], slopes[::-1]):
         gradients = [dy.T @ layer_input, dy.sum(axis=0), *gradients]
-        dy = dy @ weight * (layer_input > 0)
+        dy = dy @ weight * slope
     return -(targets * log_probs).sum(), gradients
 
 
@@ -80,14 +101,16 @@ def train(folder, model, settings):
     params, decay, epochs = problem.centred(model), settings["weight_decay"], {}
     first, second = [0 * p for p in params], [0 * p for p in params]
     for t, (epoch, rate, x, labels) in enumerate(problem.steps(), 1):
-        loss, gradients = loss_and_gradients(params, x, labels, settings["label_smoothing"])
+        loss, gradients = loss_and_gradients(params, x, labels, settings, t - 1)
         epochs[epoch] = epochs.get(epoch, 0) + np.array([loss, len(x)])
         for p, total, m, v in zip(params, gradients, first, second):
             g = total / settings["batch"]  # also in a short batch
-            if settings["optimizer"] == "adamw":
+            if settings["optimizer"] in ("adam", "adamw"):
+                decoupled = settings["optimizer"] == "adamw"
+                g += 0 if decoupled else decay * p
                 m += 0.1 * (g - m)
                 v += 0.001 * (g * g - v)
-                p *= 1 - rate * decay
+                p *= 1 - rate * decay * decoupled
                 p -= rate * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.999**t)) + 1e-8)
             else:
                 m[:] = (0.9 * m if settings["optimizer"] == "momentum" else 0) + g + decay * p

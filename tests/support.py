@@ -147,7 +147,7 @@ class Trainer(Case):
     """Runs one trainer in a folder of its own, whose data/mnist holds the default generated data."""
 
     binary, flags, engine = None, "", None
-    optimizers = ("sgd", "momentum", "adamw")
+    optimizers = ("sgd", "momentum", "adam", "adamw")
     tolerance = 1e-3  # of the distance that the weights moved
     rounding = 1e-5  # of a probability or a loss
 
@@ -220,9 +220,23 @@ class Cpu(Trainer):
     binary, engine = "test/sanitized", "cpu"
 
 
+class CpuPlain(Cpu):
+    flags, engine = "--engine plain", "plain"
+
+
+class Host(Trainer):
+    """The GPU trainer's plain engine, on the CPU's emulation of CUDA. It is slow, so keep its networks small."""
+
+    binary, engine = "test/on_host", "plain"
+
+
 @needs_gpu
 class Gpu(Trainer):
     binary, tolerance, rounding = "train_mlp", 5e-2, 1e-2
+
+
+class Plain(Gpu):
+    flags, engine, tolerance, rounding = "--engine plain", "plain", 1e-3, 1e-5
 
 
 class Layers(Gpu):
@@ -234,7 +248,7 @@ class LayersFp32(Layers):
 
 
 class Resident(Gpu):
-    flags, engine, optimizers = "--engine resident", "resident", ("sgd",)
+    flags, engine = "--engine resident", "resident"
 
 
 def on(*trainers):

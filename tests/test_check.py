@@ -1,9 +1,7 @@
 """--check passes on awkward shapes, and fails on planted bugs."""
 
-import os
-import subprocess
-
-from tests.support import CAPABILITY, ROOT, Cpu, Gpu, Layers, Resident, on, write_data
+from tests import edits
+from tests.support import CAPABILITY, Cpu, CpuPlain, Host, Layers, Plain, Resident, on, write_data
 
 
 class Checking:
@@ -21,7 +19,7 @@ class Checking:
         write_data(self.data, train=train, test=10, size=(28, 28), classes=10)
 
 
-@on(Cpu, Layers, Resident)
+@on(Cpu, Host, Plain, Layers, Resident)
 class Report:
     def test_the_loss_and_every_tensor_get_a_line(self):
         text = self.launch("--check --hidden 24").stdout
@@ -29,18 +27,22 @@ class Report:
             self.assertRegex(text, rf"(?m)^  {name} .*error .* ok$")
 
 
-# Each bug replaces an expression when the environment's BUG is its number.
-CPU_BUGS = {
-    "ReLU passes every gradient": ("activations[i] > 0 ? gradient : 0", "gradient"),
-    "smoothing is left out of the gradient": ("probs[j] - wanted", "probs[j] - (j == labels[i])"),
-    "a bias gradient is 1 % off": ("in[(size_t)i * cols + j]", "1.01f * in[(size_t)i * cols + j]"),
-    "the loss is NaN": ("labels[i] < 0 ? 0 : loss", "NAN"),
-    "biases are not added": ("x[i * cols + j] += bias[j]", "0"),
-    "the weight gradient misses an image": (
-        "matmul_sparse(dw, dy, 1, N, x, N, K, B)",
-        "matmul_sparse(dw, dy, 1, N, x, N, K, B - 1)",
-    ),
-}
+@on(Cpu, CpuPlain, Host, Plain, Layers, Resident)
+class WhatPeopleChange(Checking):
+    def test_each_activation_dropout_and_adam_pass(self):
+        write_data(self.data, train=14)
+        for activation in ("leaky_relu", "tanh", "sigmoid", "gelu"):
+            self.assert_passes(f"--hidden 19 --batch 14 --activation {activation}")
+        self.assert_passes("--hidden 19,11 --batch 14 --dropout 0.3 --optimizer adam --weight-decay 0.1")
+
+    def test_a_layer_of_one_unit_passes(self):
+        write_data(self.data, train=8)
+        self.assert_passes("--hidden 17,1 --batch 8" if self.engine == "resident" else "--hidden 17,1,33 --batch 8")
+
+    def test_a_model_with_next_to_no_loss_passes(self):
+        self.launch("--hidden 16 --epochs 300 --label-smoothing 0 --save model", binary="train_mlp_cpu")
+        self.assertLess(self.result("--load model --epochs 0 --label-smoothing 0")["test_loss"], 1e-3)
+        self.assert_passes("--load model --label-smoothing 0 --seed 5 --batch 8")
 
 
 class CpuCheck(Checking, Cpu):
@@ -55,29 +57,32 @@ class CpuCheck(Checking, Cpu):
             env = {"OMP_NUM_THREADS": threads, "OMP_WAIT_POLICY": "passive"}
             self.assertEqual(self.launch(binary="test/cpu_matmuls", env=env).stdout, "300 of 300 right\n")
 
-    def test_planted_bugs_fail(self):
-        source = (ROOT / "train_mlp_cpu.c").read_text()
-        for number, (right, wrong) in enumerate(CPU_BUGS.values(), 1):
-            source = self.edit(source, right, f'(atoi(getenv("BUG")) == {number} ? ({wrong}) : ({right}))')
-        (self.folder / "planted.c").write_text(source)
-        compiler = os.environ.get("CC", "cc").split()
-        subprocess.run([*compiler, "-w", f"-I{ROOT}", "planted.c", "-o", "planted", "-lm"], cwd=self.folder, check=True)
-        planted = self.folder / "planted"
-        self.assert_passes("--hidden 24", binary=planted, env={"BUG": "0"})
-        for number, bug in enumerate(CPU_BUGS, 1):
+
+class PlantedInCpu(Cpu):
+    binary, flags, engine, unseen = "test/edited_cpu", "--engine plain", "plain", ()
+
+
+class PlantedInPlain(Plain):
+    binary, unseen = "test/edited", ()
+
+
+class PlantedInLayers(Layers):
+    binary, unseen = "test/edited", ("no biases", "the weight gradient misses an image")  # in the plain step alone
+
+
+class PlantedInResident(Resident):
+    binary, unseen = "test/edited", PlantedInLayers.unseen
+
+
+@on(PlantedInCpu, PlantedInPlain, PlantedInLayers, PlantedInResident)
+class Bugs(Checking):
+    def test_each_is_found(self):
+        arguments = "--hidden 24 --dropout 0.25"
+        self.assert_passes(arguments, env=edits.environment())
+        for bug in edits.BUGS.keys() - set(self.unseen):
             with self.subTest(bug):
-                done = self.assert_refuses(
-                    "--check --hidden 24", "checks failed", binary=planted, env={"BUG": str(number)}
-                )
+                done = self.assert_refuses(f"--check {arguments}", "checks failed", env=edits.environment(bug))
                 self.assertIn("FAILED", done.stdout)
-
-
-class GpuPlantedBugs(Gpu):
-    def test_each_engine_fails(self):
-        for engine in ("layers", "resident"):
-            with self.subTest(engine):
-                done = self.assert_refuses(f"--check --engine {engine}", "checks failed", binary="test/planted")
-                self.assertRegex(done.stdout, r"0\.weight .*FAILED")
 
 
 class Fp32(Layers):

@@ -4,14 +4,19 @@ import signal
 import subprocess
 import time
 
-from tests.support import Cpu, Layers, Resident, on, split_safetensors, write_data
+from tests.support import Cpu, Layers, Plain, Resident, on, split_safetensors, write_data
 
 
-@on(Cpu, Layers, Resident)
+@on(Cpu, Plain, Layers, Resident)
 class Stopping:
     def test_stops_within_and_between_epochs_change_no_bit(self):
-        settings = f"--hidden 24 --optimizer {self.optimizers[-1]} --warmup 3 --schedule cosine"
-        settings += " --augment elastic --fade 0.8 --sharpen 0.5"
+        self.assert_resumes("--hidden 24 --warmup 3 --schedule cosine --augment elastic --fade 0.8 --sharpen 0.5")
+        self.assert_resumes("--hidden 24 --optimizer adamw --weight-decay 0.1")
+
+    def test_nor_do_they_with_another_activation_dropout_and_adam(self):
+        self.assert_resumes("--hidden 24,17 --activation gelu --dropout 0.2 --optimizer adam")
+
+    def assert_resumes(self, settings):
         unbroken = self.outcome(f"{settings} --save unbroken")
         self.launch(f"{settings} --steps 7 --checkpoint state")
         self.launch("--resume state --steps 17 --checkpoint state")
@@ -45,6 +50,28 @@ class Signals:
 
     def test_a_kill(self):
         self.assertGreater(self.assert_resumes_after(signal.SIGKILL)[0], 0)
+
+
+class FormatVersions(Cpu):
+    def metadata(self, arguments):
+        self.launch(f"--hidden 8 --steps 1 {arguments} --save model --checkpoint state")
+        found = [split_safetensors(self.folder / name)[0]["__metadata__"] for name in ("model", "state")]
+        for name in ("model", "state"):
+            (self.folder / name).rename(self.folder / f"last {name}")
+        return found
+
+    def test_a_file_is_version_2_only_if_a_reader_of_version_1_would_misread_it(self):
+        wanted = {"--activation relu": "11", "--activation tanh": "22", "--dropout 0.1": "12", "--optimizer adam": "12"}
+        for arguments, versions in wanted.items():
+            self.assertEqual("".join(file["mlpc_version"] for file in self.metadata(arguments)), versions, arguments)
+        self.assertNotRegex(self.metadata("")[1]["settings"], "activation|dropout")
+
+    def test_a_model_brings_its_activation(self):
+        trained = self.result("--hidden 8 --activation sigmoid --save model")
+        loaded = self.result("--load model --epochs 0")
+        self.assertEqual(loaded["activation"], "sigmoid")
+        self.assertAlmostEqual(loaded["test_loss"], trained["test_loss"], delta=1e-5)
+        self.assert_refuses("--load model --activation relu", "another activation", code=2)
 
 
 class Resuming(Cpu):

@@ -21,7 +21,7 @@ def commands(page):
 class Checkout(Case):
     def run_pages(self, pages):
         """Runs, in order and in a copy of the project, the commands that need no GPU. Returns how many there were."""
-        for name in ("dev", "mlpc", "tools"):
+        for name in ("dev", "fast", "mlpc", "tools"):
             shutil.copytree(ROOT / name, self.folder / name)
         for name in ("Makefile", "train_mlp.cu", "train_mlp_cpu.c"):
             shutil.copy(ROOT / name, self.folder)

@@ -27,7 +27,14 @@ BAD_USAGE = {
     "--hidden 8,": "--hidden",
     "--hidden 8,,8": "--hidden",
     "--hidden " + ",".join(["2"] * 17): "at most 16 layers",
-    "--optimizer adam": r"sgd\|momentum\|adamw, not 'adam'",
+    "--optimizer lion": r"sgd\|momentum\|adam\|adamw, not 'lion'",
+    "--activation swish": "relu.*gelu, not 'swish'",
+    "--dropout 1": "--dropout",
+    "--distortion 2": "--distortion does nothing.*--augment",
+    "--distortion 1": "--distortion does nothing",
+    "--fade 0.5 --augment none": "--fade does nothing",
+    "--sharpen 1 --recipe 98": "--sharpen does nothing",
+    "--sweep distortion=1,2": "--distortion does nothing",
     "--schedule line": "--schedule",
     "--recipe 100": "--recipe",
     "--fade 1.5": "--fade",
@@ -74,7 +81,7 @@ class Flags:
         for name in f"{names} val recipe save load checkpoint resume predict sweep log json check".split():
             self.assertRegex(text, f"(?m)^  --{name} ")
         self.assertRegex(text, r"--batch .*default: 32")
-        self.assertEqual("--engine" in text, self.binary == "train_mlp")
+        self.assertEqual("--precision" in text, self.binary == "train_mlp")
         self.assertEqual(self.launch("-h").stdout, text)
 
     def test_the_defaults(self):
@@ -105,6 +112,20 @@ class CpuFlags(Cpu):
             self.assertEqual(self.result(f"{arguments} --steps 0")["lr"], rate)
         write_data(self.data, train=20, test=1, size=(64, 64))  # a squared norm of 4096 pixels x 0.077
         self.assertAlmostEqual(self.result("--steps 0 --hidden 4")["lr"], 0.8 * 75 / 315, delta=0.01)
+
+    def test_a_recipes_rate_does_not_outlive_its_optimizer_or_batch(self):
+        def rates(arguments):
+            return [(run["lr"], run["weight_decay"]) for run in self.results(f"--steps 0 --hidden 8 {arguments}")]
+
+        self.assertEqual(rates("--recipe 98 --sweep optimizer=sgd,momentum,adamw"), [(1, 0), (0.08, 0), (0.003, 0)])
+        self.assertEqual(rates("--recipe 98 --optimizer adamw --lr 0.01"), [(0.01, 0)])
+        self.assertEqual(rates("--recipe 98 --batch 8"), [(0.25, 0)])
+        self.assertEqual(rates("--recipe best --optimizer sgd"), [(0.8, 0)])
+
+    def test_a_flag_that_only_some_runs_use_is_taken(self):
+        self.assertEqual(len(self.results("--steps 1 --distortion 2 --sweep augment=none,affine")), 2)
+        self.assertEqual(self.result("--steps 0 --hidden 8 --recipe 99 --augment none")["distortion"], 1)
+        self.assertIn("--lr does nothing without training", self.launch("--epochs 0 --lr 1").stderr)
 
     def test_the_defaults_survive_one_changed_flag(self):
         for arguments in ("--batch 1", "--batch 100", "--batch 999", "--hidden 32,16", "--optimizer adamw"):

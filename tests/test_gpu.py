@@ -8,8 +8,10 @@ from tests.support import (
     NVCC,
     ROOT,
     Gpu,
+    Host,
     Layers,
     LayersFp32,
+    Plain,
     Resident,
     Trainer,
     needs_nvcc,
@@ -27,7 +29,7 @@ class BesideTheCpu:
             self.assert_moved_alike(start, read_model(self.saved(arguments, **options)), wanted)
 
 
-@on(LayersFp32, Layers, Resident)
+@on(Plain, LayersFp32, Layers, Resident)
 class Sgd(BesideTheCpu):
     def test_two_epochs_of_mnists_shapes(self):
         write_data(self.data, train=150, size=(28, 28), classes=10)
@@ -97,6 +99,20 @@ class UnfitData(Gpu):
                 self.assertEqual(self.result("--steps 1")["engine"], "layers")
 
 
+@on(Host, Gpu)
+class Swaps:
+    def test_a_swap_that_a_run_would_not_use_is_refused(self):
+        for arguments in ("--sweep augment=none,affine", "--augment none"):
+            self.assert_refuses(f"{arguments} --kernel resample=bilinear", "only augmentation uses resample", code=2)
+        self.assert_refuses("--jobs 2", "--jobs does nothing", code=2)
+
+    def test_an_elastic_checkpoint_takes_a_swap_of_resample_by_its_old_name(self):
+        self.launch("--hidden 8 --batch 8 --augment elastic --steps 1 --checkpoint state")
+        result = self.result("--resume state --steps 2 --kernel warp=bilinear")
+        self.assertEqual(result["augment"], "elastic")
+        self.assertIn("resample=bilinear", result["engine_note"])
+
+
 class Reports(Gpu):
     def test_profile_times_the_parts_of_a_step(self):
         for engine, row in (("layers", r", layer \d +\d+\.\d+$"), ("resident", r"[1-9]\d* +\d+ %$")):
@@ -115,8 +131,8 @@ class Reports(Gpu):
             ],
             "--kernel update=plain": [
                 *(forward, "forward, layer 2", loss),
-                *("weight gradient, layer 2", "bias gradient, layer 2", "input gradient and relu, layer 2"),
-                *("weight gradient, layer 1", "bias gradient, layer 1", "update"),
+                *("bias gradient, layer 2", "weight gradient, layer 2", "input gradient and activation, layer 2"),
+                *("bias gradient, layer 1", "weight gradient, layer 1", "update"),
             ],
         }.items():
             with self.subTest(swap):
@@ -144,14 +160,23 @@ class WithoutAGpu(Trainer):
 
     def test_help_and_the_list_of_kernels_work(self):
         self.assertIn("--engine", self.launch("--help").stdout)
-        text = self.launch("--list-kernels").stdout
-        for op in ("matmul", "softmax", "crossentropy", "relu", "reduce", "update", "blur", "resample"):
-            self.assertIn(op, text)
+        rows = re.findall(r"(?m)^(\w+)=(\w+) (\*?) +(.+)", self.launch("--list-kernels").stdout)
+        starred = "matmul=fused softmax=warp crossentropy=fused relu=plain reduce=columns"
+        starred += " update=plain blur=separable resample=bilinear"
+        self.assertEqual([f"{op}={name}" for op, name, star, _ in rows if star], starred.split())
+        listed = {(op, name): summary for op, name, _, summary in rows}
+        for op in {op for op, _ in listed}:
+            for file in (ROOT / "dev" / op).glob("*.cu"):
+                self.assertIn((op, re.search(r'VERSION\("(\w+)"', file.read_text())[1]), listed)
+        self.assertRegex(listed["matmul", "wgmma"], "fp16.*Hopper")
 
     def test_bad_usage_comes_before_the_missing_gpu(self):
         for arguments in ("--engine turbo", "--precision fp8", "--kernel matmul", "--kernel matmul=absent"):
             with self.subTest(arguments):
                 self.assert_refuses(arguments, re.split("[ =]", arguments)[-1], code=2)
+
+    def test_a_swap_of_relu_is_refused_with_another_activation(self):
+        self.assert_refuses("--activation tanh --kernel relu=naive", "does only ReLU", code=2)
 
     def test_errors_35_209_and_222_are_explained(self):
         source = '#include "mlpc/gpu.cuh"\nint main(int, char **argv) { CUDA_CHECK((cudaError_t)atoi(argv[1])); }\n'

@@ -35,7 +35,13 @@ class Mocked(Case):
             shutil.copy(ROOT / name, self.folder / name)
         for name in ("mlpc", "bin", "tests/programs"):
             (self.folder / name).mkdir(parents=True)
-        for name in ("train_mlp.cu", "train_mlp_cpu.c", "mlpc/base.h", "tests/programs/cpu_matmuls.c"):
+        for name in (
+            "train_mlp.cu",
+            "train_mlp_cpu.c",
+            "mlpc/base.h",
+            "tests/programs/cpu_matmuls.c",
+            "tests/edits.py",
+        ):
             (self.folder / name).touch()
         mocks = {"cc": COMPILER, "nvcc": COMPILER, "nvidia-smi": NVIDIA_SMI}
         for name, text in {**mocks, **dict.fromkeys(("python3", "ncu", "compute-sanitizer"), TOOL)}.items():
@@ -99,7 +105,7 @@ class Compilers(Mocked):
 
     def test_nothing_uses_fast_math_or_links_what_is_distributed(self):
         self.make("train_mlp", "train_mlp_cpu", CARDS="9.0 9.0")
-        self.assertEqual(self.log.count("-O3"), 3)
+        self.assertEqual(self.log.count("-O3"), 4)
         self.assertNotRegex(self.log, "fast.math|-Ofast|finite-math|nccl|-lmpi")
 
     def test_the_host_compiler_and_extra_flags_pass_through(self):
@@ -117,7 +123,14 @@ class Compilers(Mocked):
         self.assertEqual([rebuilt(), rebuilt()], [{"cc", "nvcc"}, set()])
         self.assertEqual(rebuilt(CARDS="8.6"), {"nvcc"})
         self.assertEqual(rebuilt(CARDS="8.6", RELEASE="13.0"), {"nvcc"})
-        self.assertEqual(rebuilt("CFLAGS=-DX='1'", CARDS="8.6", RELEASE="13.0"), {"cc"})
+        self.assertEqual(rebuilt("CFLAGS=-DX='1'", CARDS="8.6", RELEASE="13.0"), {"cc", "nvcc"})
+
+    def test_fast_0_leaves_out_the_engines(self):
+        (self.folder / "fast").mkdir()
+        (self.folder / "fast/engines.cuh").touch()
+        for fast, count in ((1, 4), (0, 0)):
+            self.make("train_mlp", "train_mlp_cpu", f"FAST={fast}")
+            self.assertEqual((self.log.count("-O3"), self.log.count("-DFAST")), (4, count))
 
     def test_without_nvcc_the_cpu_trains_and_the_gpu_target_says_why_not(self):
         self.assertIn("ran ./train_mlp_cpu --epochs 1", self.make("run", "NVCC=", "ARGS=--epochs 1", CARDS="8.6"))
@@ -164,7 +177,9 @@ class Targets(Mocked):
         self.assertRegex(self.log, "ncu --clock-control none .*train_mlp .*--engine layers")
         self.make("sanitize")
         runs = set(re.findall(r"--tool (\w+) --error-exitcode 1 .*--engine (\w+)", self.log))
-        self.assertEqual(runs, {(tool, e) for tool in ("memcheck", "racecheck") for e in ("layers", "resident")})
+        self.assertEqual(
+            runs, {(tool, e) for tool in ("memcheck", "racecheck") for e in ("plain", "layers", "resident")}
+        )
         self.make("sanitize", fails=True, TOOL_EXIT="1")
         self.assertIn("error: absent was not found", self.make("profile", "NCU=absent", fails=True))
         self.make("debug")

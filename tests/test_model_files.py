@@ -128,7 +128,7 @@ class Loading(Cpu):
             ("damaged header", good.replace(b":", b";")),
             ("F16, not F32", good.replace(b"F32", b"F16")),
             ("overlap", join_safetensors({**header, "2.bias": {**header["2.bias"], "data_offsets": [0, 16]}}, data)),
-            ("version 2.*update", join_safetensors({**header, "__metadata__": {"mlpc_version": "2"}}, data)),
+            ("version 9.*update", join_safetensors({**header, "__metadata__": {"mlpc_version": "9"}}, data)),
         ]
         for pattern, raw in wrong:
             with self.subTest(pattern):

@@ -30,6 +30,18 @@ class Sweeps:
             alone = self.outcome(f"--hidden 40 --augment affine --batch {batch} --seed {seed}")
             self.assertEqual(runs[batch, seed], alone)
 
+    def test_activation_dropout_and_optimizer_can_be_swept(self):
+        results = self.results(
+            "--hidden 24 --sweep activation=relu,tanh --sweep dropout=0,0.5 --sweep optimizer=sgd,adam"
+        )
+        runs = {
+            (result["activation"], result["dropout"], result["optimizer"]): repeatable(result) for result in results
+        }
+        self.assertEqual(len({run["test_loss"] for run in runs.values()}), 8)
+        self.assertEqual(
+            runs["tanh", 0.5, "adam"], self.outcome("--hidden 24 --activation tanh --dropout 0.5 --optimizer adam")
+        )
+
     def test_a_diverged_run_fails_the_sweep_but_spoils_no_other(self):
         results = self.results("--hidden 24 --sweep lr=1e30,0.5", code=1)
         found = {result["lr"]: (result["diverged"], result["test_correct"]) for result in results}

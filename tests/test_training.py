@@ -7,8 +7,11 @@ import statistics
 from tests.support import (
     TRAIN_IMAGES,
     Cpu,
+    CpuPlain,
+    Host,
     Layers,
     LayersFp32,
+    Plain,
     Resident,
     needs,
     on,
@@ -18,7 +21,7 @@ from tests.support import (
     write_model,
 )
 
-RATES = {"sgd": 0.2, "momentum": 0.03, "adamw": 0.003}
+RATES = {"sgd": 0.2, "momentum": 0.03, "adam": 0.003, "adamw": 0.003}
 
 
 class FromGivenWeights:
@@ -29,7 +32,7 @@ class FromGivenWeights:
         return start, read_model(self.folder / "end"), result
 
 
-@on(Cpu, LayersFp32, Resident)
+@on(Cpu, CpuPlain, Plain, LayersFp32, Resident)
 @needs("numpy")
 class AgainstNumpy(FromGivenWeights):
     def assert_matches(self, arguments, *hidden):
@@ -52,32 +55,52 @@ class AgainstNumpy(FromGivenWeights):
         self.assert_matches("--lr 0.2 --epochs 2 --schedule constant --batch 128", 24)
 
     def test_each_optimizer(self):
-        extra, hidden = ("", [19]) if self.engine == "resident" else ("--weight-decay 0.05", [19, 11])
-        for optimizer in self.optimizers:
-            self.assert_matches(f"--optimizer {optimizer} --lr {RATES[optimizer]} --epochs 2 {extra}", *hidden)
+        for optimizer, rate in RATES.items():
+            self.assert_matches(f"--optimizer {optimizer} --lr {rate} --epochs 2 --weight-decay 0.05", 19, 11)
+
+    def test_each_activation_with_dropout(self):
+        for activation in ("relu", "leaky_relu", "tanh", "sigmoid", "gelu"):
+            self.assert_matches(f"--activation {activation} --dropout 0.25 --lr 0.2 --epochs 1", 19, 11)
 
 
+@needs("numpy")
+class OnTheHost(FromGivenWeights, Host):
+    assert_matches = AgainstNumpy.assert_matches
+
+    def test_a_few_steps_of_the_gpus_plain_engine(self):
+        write_data(self.data, train=21, test=5)
+        self.assert_matches("--lr 0.2 --epochs 2 --batch 8", 19)
+        self.assert_matches("--optimizer adam --activation gelu --dropout 0.25 --epochs 1 --batch 8", 9, 7)
+
+
+@on(Cpu, Plain)
 @needs("numpy", "torch")
-class AgainstPytorch(FromGivenWeights, Cpu):
-    def test_ten_steps_of_each_optimizer(self):
+class AgainstPytorch(FromGivenWeights):
+    def test_ten_steps_of_each_optimizer_and_activation(self):
         import torch
 
         from tests import reference
 
+        f = torch.nn.functional
         optimizers = {
             "sgd": lambda params: torch.optim.SGD(params, weight_decay=0.05),
             "momentum": lambda params: torch.optim.SGD(params, momentum=0.9, weight_decay=0.05),
+            "adam": lambda params: torch.optim.Adam(params, weight_decay=0.05),
             "adamw": lambda params: torch.optim.AdamW(params, weight_decay=0.05),
         }
-        for name, make_optimizer in optimizers.items():
-            with self.subTest(name):
-                arguments = f"--optimizer {name} --lr {RATES[name]} --weight-decay 0.05 --steps 10"
-                start, got, result = self.trained(arguments, 19)
+        runs = [(name, "relu", 0) for name in optimizers]
+        runs += [("sgd", "leaky_relu", 0), ("sgd", "tanh", 0.5), ("momentum", "sigmoid", 0), ("adam", "gelu", 0.1)]
+        for name, activation, dropout in runs:
+            arguments = f"--optimizer {name} --lr {RATES[name]} --activation {activation} --dropout {dropout}"
+            with self.subTest(arguments):
+                start, got, result = self.trained(f"{arguments} --weight-decay 0.05 --steps 10", 19)
                 problem = reference.Problem(self.data, result)
                 params = [torch.tensor(p, requires_grad=True) for p in problem.centred(start)]
-                optimizer, f = make_optimizer(params), torch.nn.functional
-                for _, rate, x, labels in problem.steps():
-                    logits = f.linear(f.linear(torch.tensor(x), *params[:2]).relu(), *params[2:])
+                optimizer = optimizers[name](params)
+                for step, (_, rate, x, labels) in enumerate(problem.steps()):
+                    hidden = getattr(f, activation)(f.linear(torch.tensor(x), *params[:2]))
+                    hidden = hidden * torch.tensor(reference.dropout_scales(result, step, 0, tuple(hidden.shape)))
+                    logits = f.linear(hidden, *params[2:])
                     loss = f.cross_entropy(logits, torch.tensor(labels), label_smoothing=0.1, reduction="sum")
                     optimizer.param_groups[0]["lr"] = rate
                     optimizer.zero_grad()

@@ -11,7 +11,7 @@ bridge: $(BRIDGE) ## build the matmul versions as a library for PyTorch; KERNEL=
 bench-triton: $(BRIDGE) ## check and time cross-entropy in Triton, beside CUDA and PyTorch
 	@MLPC_LIBRARY=$< $(PYTHON) -m tools.bridge.bench
 
-$(BUILD)/bridge/exports.o: tools/bridge/exports.cu train_mlp.cu train_mlp_cpu.c $(HEADERS) $(BUILD)/gpu.flags
+$(BUILD)/bridge/exports.o: tools/bridge/exports.cu train_mlp.cu $(HEADERS) $(BUILD)/gpu.flags
 	$(BRIDGE_COMPILE)
 
 $(BRIDGE_UNITS): $(BUILD)/bridge/%.o: $(DEV)/gpu/%.cu $(HEADERS) $(BUILD)/gpu.flags

@@ -181,7 +181,7 @@ inline void pose_relu(Problem &p) {
         Pattern activations = p.random(distinct, cols);
         reference.relu_forward(activations, activations, count);
         reference.relu_backward(out, in, activations, count);
-        arguments.activations = p.input("activations", activations, rows, cols);
+        arguments.z = arguments.activations = p.input("activations", activations, rows, cols);
     } else {
         out = in;
         if (c.fused) {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,10 @@ def ladder_files(op: str) -> list[str]:
 
 def project_versions() -> list[Version]:
     found = [version for op in OPS for file in ladder_files(op) for version in versions_in(file, op)]
-    return found + (versions_in(TRAINER, "") if Path(TRAINER).exists() else [])
+    for file in [TRAINER, "mlpc/distort.cuh", *map(str, sorted(Path("fast").glob("*/*.cuh")))]:
+        if Path(file).exists() and "\nVERSION(" in read(file):
+            found += [replace(version, file=TRAINER) for version in versions_in(file, "")]
+    return found
 
 
 def chosen_versions(choices: Choices) -> list[Version]:

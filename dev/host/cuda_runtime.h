@@ -205,7 +205,18 @@ enum cudaError_t {
 enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice, cudaMemcpyDefault };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize, cudaFuncAttributePreferredSharedMemoryCarveout };
 // Each one's value is the answer: a small GPU, so that small shapes fill it.
-enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount = 4, cudaDevAttrMaxSharedMemoryPerBlockOptin = 64 << 10 };
+enum cudaDeviceAttr {
+    cudaDevAttrMultiProcessorCount = 4,
+    cudaDevAttrMaxSharedMemoryPerBlockOptin = 64 << 10,
+    cudaDevAttrComputeCapabilityMajor = 7,
+    cudaDevAttrComputeCapabilityMinor = 5,
+    cudaDevAttrGlobalMemoryBusWidth = 64,
+    cudaDevAttrClockRate = 1000,
+    cudaDevAttrMemoryClockRate = 1000,
+    cudaDevAttrMaxThreadsPerMultiProcessor = 1024,
+    cudaDevAttrMaxRegistersPerMultiprocessor = 65536,
+    cudaDevAttrL2CacheSize = 1 << 20
+};
 
 inline const char *cudaGetErrorString(cudaError_t) { return "no error"; }
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
@@ -237,6 +248,8 @@ cudaError_t cudaMemcpyToSymbolAsync(T &symbol, const void *from, size_t bytes, s
                                     cudaStream_t stream = nullptr) {
     return cudaMemcpyAsync((char *)&symbol + offset, from, bytes, cudaMemcpyDefault, stream);
 }
+
+#include "cuda_device.h"
 
 // For launch_early() in mlpc/gpu.cuh.
 enum { cudaLaunchAttributeProgrammaticStreamSerialization };

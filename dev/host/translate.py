@@ -55,6 +55,22 @@ def translate(source: str) -> str:
     return SHARED.sub(shared, EXTERN_SHARED.sub(extern_shared, LAUNCH.sub(launch, source)))
 
 
+def with_headers(path: Path, seen: set[Path]) -> str:
+    """The trainer's text with its own headers spliced in, since some of them launch kernels."""
+    lines = [f'#line 1 "{path}"']
+    for number, line in enumerate(path.read_text(encoding="latin-1").splitlines(), 2):
+        match = re.match(r'#include "(?!fast/)(.*\.cuh)"', line)
+        if match and (header := path.parent / match[1]) not in seen:
+            seen.add(header)
+            line = f'{with_headers(header, seen)}\n#line {number} "{path}"'
+        elif match:
+            line = ""
+        lines.append(line)
+    return "\n".join(lines)
+
+
 if __name__ == "__main__":
     text = Path(sys.argv[1]).read_text(encoding="latin-1")  # any bytes pass through unchanged
+    if sys.argv[1] == "train_mlp.cu":
+        text = with_headers(Path(sys.argv[1]), set())
     Path(sys.argv[2]).write_text(f'#line 1 "{sys.argv[1]}"\n{translate(text)}', encoding="latin-1")

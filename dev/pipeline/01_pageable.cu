@@ -2,18 +2,18 @@
 // the bus and the GPU take turns.
 #include "rung.cuh"
 
-static void copy_launch_and_wait(Trainer *t, Parcel *host, int steps) {
-    static Parcel *device = gpu_allocate<Parcel>(1);
+static void copy_launch_and_wait(Trainer *t, HostBatch *host, int steps) {
+    static HostBatch *device = gpu_allocate<HostBatch>(1);
     for (int step = 0; step < steps; step++) {
-        pack_parcel(host, t, step);
-        CUDA_CHECK(cudaMemcpyAsync(device, host, sizeof(Parcel), cudaMemcpyHostToDevice, t->stream));
-        train_on_parcel(t, device, step);
+        prepare_batch(host, t, step);
+        CUDA_CHECK(cudaMemcpyAsync(device, host, sizeof(HostBatch), cudaMemcpyHostToDevice, t->stream));
+        train_on_batch(t, device, step);
         CUDA_CHECK(cudaStreamSynchronize(t->stream));
     }
 }
 
 static void train_pageable(Trainer *t, int steps) {
-    static Parcel *host = ALLOCATE(Parcel, 1);
+    static HostBatch *host = ALLOCATE(HostBatch, 1);
     copy_launch_and_wait(t, host, steps);
 }
 

@@ -2,14 +2,14 @@
 // each batch to a buffer of its own, while the host waited. Pinned pages stay put, and the copy is only enqueued.
 #include "rung.cuh"
 
-static Parcel *allocate_pinned(int count) {
-    Parcel *parcels;
-    CUDA_CHECK(cudaHostAlloc(&parcels, count * sizeof(Parcel), cudaHostAllocMapped));
-    return parcels;
+static HostBatch *allocate_pinned(int count) {
+    HostBatch *batches;
+    CUDA_CHECK(cudaHostAlloc(&batches, count * sizeof(HostBatch), cudaHostAllocMapped));
+    return batches;
 }
 
 static void train_pinned(Trainer *t, int steps) {
-    static Parcel *host = allocate_pinned(1);
+    static HostBatch *host = allocate_pinned(1);
     copy_launch_and_wait(t, host, steps);
 }
 

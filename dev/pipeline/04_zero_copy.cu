@@ -3,13 +3,13 @@
 #include "rung.cuh"
 
 static void train_zero_copy(Trainer *t, int steps) {
-    static Parcel *host = allocate_pinned(2);
+    static HostBatch *host = allocate_pinned(2);
     static cudaEvent_t used[2] = {create_event(false), create_event(false)};
     for (int step = 0; step < steps; step++) {
         int i = step % 2;
         CUDA_CHECK(cudaEventSynchronize(used[i])); // the step before last has read this buffer
-        pack_parcel(&host[i], t, step);
-        train_on_parcel(t, &host[i], step);
+        prepare_batch(&host[i], t, step);
+        train_on_batch(t, &host[i], step);
         CUDA_CHECK(cudaEventRecord(used[i], t->stream));
     }
 }

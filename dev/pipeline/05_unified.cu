@@ -4,11 +4,11 @@
 #include "rung.cuh"
 
 static void train_unified(Trainer *t, int steps) {
-    static Parcel *parcel;
-    if (!parcel) CUDA_CHECK(cudaMallocManaged(&parcel, sizeof(Parcel)));
+    static HostBatch *batch;
+    if (!batch) CUDA_CHECK(cudaMallocManaged(&batch, sizeof(HostBatch)));
     for (int step = 0; step < steps; step++) {
-        pack_parcel(parcel, t, step);
-        train_on_parcel(t, parcel, step);
+        prepare_batch(batch, t, step);
+        train_on_batch(t, batch, step);
         CUDA_CHECK(cudaStreamSynchronize(t->stream)); // on Windows and WSL, no kernel may run while the host writes
     }
 }

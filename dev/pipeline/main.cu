@@ -15,8 +15,8 @@
 
 #include <algorithm>
 
-// In feeds of two steps, nine use each buffer and each graph twice, and end on a short feed.
-enum { CHECK_STEPS = 9, CHECK_FEED_STEPS = 2 };
+// In chunks of two steps, nine use each buffer and each graph twice, and end on a short chunk.
+enum { CHECK_STEPS = 9, CHECK_CHUNK_STEPS = 2 };
 // fp16 puts a few sums on the other side of a ReLU's kink, which is worth about 1 %. One wrong batch must not fit.
 const double TOLERANCE = 0.05;
 // A rung's epoch is repeated until it has had this long.
@@ -27,25 +27,32 @@ struct Result {
     double error = NAN, us = NAN, accuracy = NAN;
 };
 
-// Sets the trainer up for a rung, with the first weights and without graphs.
-static void start_rung(Trainer *t, Run *r, const Rung *rung, Options options) {
-    if (rung->step != ONE_KERNEL) options.engine = LAYERS;
-    if (rung->step == OP_BY_OP) // naming a version of an op takes it out of its fusion
-        for (const char *swap : {"relu=bias", "softmax=warp"}) set_flag(&options, flag_named("kernel"), swap);
-    options.steps = 0; // too few for start_run() to capture anything
-    kernels = choose_kernels(&options);
+static Inputs inputs;
+
+// Sets the trainer up for a rung, with the first weights and without graphs. Returns why it cannot be, or NULL.
+static const char *start_rung(Trainer *t, Run *r, const Rung *rung, Options options) {
+    const Engine *engine = rung->step == ONE_KERNEL ? &RESIDENT_ENGINE : &LAYERS_ENGINE;
+    if (rung->step == OP_BY_OP) { // naming a version of an op takes it out of its fusion
+        set_flag(&options, flag_named("kernel"), "relu=plain");
+        options.precision = FP32;
+    }
+    options.steps = 0; // too few for the engine to capture anything
+    parse_swaps(&options);
     *r = plan_run(&inputs, &options);
-    start_run(t, r);
-    Rule *rules = ALLOCATE(Rule, r->epoch_steps);
-    for (int i = 0; i < r->epoch_steps; i++) rules[i] = cpu::rule_for_step(&r->options.settings, i, r->total_steps);
-    step_rules = take<Rule>(&t->arena, r->epoch_steps);
-    copy_and_wait(step_rules, rules, r->epoch_steps, t->stream);
-    free(rules);
+    allocate_model(r);
+    initialize(&r->model, options.settings.seed);
+    if (const char *why = engine->why_not(r)) return why;
+    start_trainer(t, engine, r);
+    schedule = take<Hyperparams>(&t->arena, r->epoch_steps);
+    schedule_kernel<<<ceil_div(r->epoch_steps, BLOCK), BLOCK, 0, t->stream>>>(schedule, r->options.settings, 0,
+                                                                              r->epoch_steps, r->total_steps);
+    train(t, 0, 1); // loads the kernels, which a graph's capture must not
+    return NULL;
 }
 
 // Returns milliseconds by the host's clock, since the host's share of the work is the subject here.
 static double run_rung(Trainer *t, const Rung *rung, int steps) {
-    copy_state(t, true);
+    copy_model(&t->net, &t->run->model, true);
     CUDA_CHECK(cudaDeviceSynchronize());
     double began_ms = clock_ms();
     rung->train(t, steps);
@@ -63,25 +70,19 @@ static double distance(const float *a, const float *b, int count) {
 // The worst relative error against train_mlp_cpu.c, of the losses and of how each tensor moved. It may be NaN.
 static double check_rung(Trainer *t, const Rung *rung) {
     const Run *r = t->run;
-    const Settings *settings = &r->options.settings;
     const Shape *shape = &r->model.shape;
     const int IMAGES = CHECK_STEPS * BATCH;
     float losses[IMAGES], wanted_losses[IMAGES], zeros[IMAGES] = {};
     Model got = copy_parameters(&r->model), wanted = copy_parameters(&r->model);
-    cpu::Batch batch = cpu::allocate_batch(shape, BATCH);
-    for (int step = 0; step < CHECK_STEPS; step++) {
-        cpu::load_training_batch(&batch, r, step);
-        cpu::forward(&batch, &wanted, (float)settings->label_smoothing);
-        cpu::backward(&batch, &wanted);
-        cpu::optimize(&wanted, batch.gradients, cpu::rule_for_step(settings, step, r->total_steps));
-        memcpy(wanted_losses + step * BATCH, batch.losses, BATCH * sizeof(float));
-    }
+    Run on_cpu = *r;
+    on_cpu.model = wanted;
+    for (int step = 0; step < CHECK_STEPS; step++) cpu_step(&on_cpu, step, wanted_losses + step * BATCH);
 
-    t->feed_steps = CHECK_FEED_STEPS;
+    layers.prefetcher.steps = resident.prefetcher.steps = CHECK_CHUNK_STEPS;
     CUDA_CHECK(cudaMemsetAsync(t->losses, 0xff, sizeof losses, t->stream)); // NaN, and not the last rung's answers
     run_rung(t, rung, CHECK_STEPS);
     copy_and_wait(losses, t->losses, IMAGES, t->stream);
-    copy_and_wait(got.params, t->state.params, shape->size, t->stream);
+    copy_and_wait(got.params, t->net.params, shape->size, t->stream);
 
     double worst = distance(losses, wanted_losses, IMAGES) / distance(zeros, wanted_losses, IMAGES);
     for (int index = 0; index < tensor_count(shape); index++) {
@@ -93,13 +94,12 @@ static double check_rung(Trainer *t, const Rung *rung) {
     }
     free_model(&got);
     free_model(&wanted);
-    cpu::free_batch(&batch);
     return worst;
 }
 
 // Microseconds a step, in the median epoch. A short last batch is left out.
 static double time_rung(Trainer *t, const Rung *rung) {
-    int steps = train_images.count / BATCH, epochs = 0;
+    int steps = inputs.data.train.count / BATCH, epochs = 0;
     double ms[MOST_EPOCHS] = {}, total_ms = 0;
     run_rung(t, rung, min_int(steps, 128)); // captures the graphs, and wakes the clocks
     while (epochs < MOST_EPOCHS && total_ms < ENOUGH_MS) total_ms += ms[epochs++] = run_rung(t, rung, steps);
@@ -111,10 +111,9 @@ static Result try_rung(Trainer *t, const Rung *rung) {
     Run r;
     Options gentle = inputs.options; // a high rate would magnify rounding; a rising one makes every step's differ
     gentle.settings.lr = 0.1, gentle.settings.warmup = CHECK_STEPS;
-    start_rung(t, &r, rung, gentle);
     Result result = {"skipped"};
-    if (rung->step == ONE_KERNEL && !t->resident) {
-        fprintf(stderr, "warning: %s is skipped: %s\n", rung->name, t->residency.obstacle);
+    if (const char *why = start_rung(t, &r, rung, gentle)) {
+        fprintf(stderr, "warning: %s is skipped: %s\n", rung->name, why);
     } else {
         result.error = check_rung(t, rung);
         result.verdict = "wrong";
@@ -124,7 +123,7 @@ static Result try_rung(Trainer *t, const Rung *rung) {
         start_rung(t, &r, rung, inputs.options);
         result.verdict = "passed";
         result.us = time_rung(t, rung);
-        result.accuracy = accuracy_of(evaluate(t, &test_images, inputs.data.test.labels));
+        result.accuracy = accuracy_of(evaluate(t, &inputs.data.test));
     }
     free_model(&r.model);
     t->run = NULL;
@@ -158,8 +157,8 @@ int main(int argc, char **argv) {
         fail("%s must hold at least %d training images of %d pixels; use MNIST", argv[1], CHECK_STEPS * BATCH, PIXELS);
     create_context(&gpu);
     open_gpu(&gpu);
-    train_images = upload(inputs.data.train), test_images = upload(inputs.data.test);
-    Trainer &t = *create_trainer();
+    upload(&inputs.data.train), upload(&inputs.data.test);
+    static Trainer t;
 
     printf("%s. Error: against the CPU after %d steps, at most %g. Accuracy: after one epoch.\n\n", gpu.name,
            CHECK_STEPS, TOLERANCE);

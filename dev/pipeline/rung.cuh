@@ -2,13 +2,14 @@
 #ifndef DEV_PIPELINE_RUNG_CUH
 #define DEV_PIPELINE_RUNG_CUH
 
+#define HAVE_REFERENCE
 #define main trainer_main
 #include "train_mlp.cu"
 #undef main
 
 // ---- The table ----
 
-// Which of the trainer's kernels make a step: 20 small ones, 4 fused ones, or one for many steps.
+// Which of the trainer's kernels make a step: 17 small ones, 4 fused ones, or one for many steps.
 enum Step { OP_BY_OP, FUSED_OPS, ONE_KERNEL };
 
 struct Rung {
@@ -35,27 +36,25 @@ static int add_rung(Rung rung) {
 enum { BATCH = 32, PIXELS = 784 };
 
 // 100 KB, in one piece so that it takes one copy.
-struct Parcel {
+struct HostBatch {
     float x[BATCH * PIXELS];
     int labels[BATCH];
 };
 
-static Rule *step_rules; // (steps), on the device: the schedule is known beforehand
+static Hyperparams *schedule; // (steps), on the device: it is known beforehand
 
 // Shuffles, gathers and normalizes, as a framework's data loader does.
-static void pack_parcel(Parcel *parcel, const Trainer *t, int step) {
+static void prepare_batch(HostBatch *host, const Trainer *t, int step) {
     int indices[BATCH];
-    cpu::Batch batch = {};
-    batch.indices = indices, batch.x[0] = parcel->x, batch.labels = parcel->labels;
-    cpu::load_training_batch(&batch, t->run, step);
+    Batch batch = {0, host->x, host->labels, indices};
+    load_training_batch(&batch, t->run, step);
 }
 
-// Enqueues one step. The parcel may be in any memory that the GPU can address, and each of its bytes is read once.
-static void train_on_parcel(Trainer *t, Parcel *parcel, int step) {
-    Feed feed = t->feeds[0];
-    feed.labels = parcel->labels, feed.rules = step_rules + step, feed.losses = t->losses + step * BATCH;
-    convert(feed.x, parcel->x, BATCH, PIXELS, t->stream);
-    enqueue_steps(t, &feed, 1);
+// Enqueues one step. The batch may be in any memory that the GPU can address, and each of its bytes is read once.
+static void train_on_batch(Trainer *t, HostBatch *host, int step) {
+    convert(as_fp32(t->batch.x, PIXELS), host->x, BATCH, PIXELS, t->stream);
+    Batch batch = {BATCH, t->batch.x, host->labels};
+    train_step(&t->net, &batch, t->losses + step * BATCH, schedule + step);
 }
 
 #endif

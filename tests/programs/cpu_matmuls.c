@@ -1,7 +1,7 @@
-// Holds the CPU trainer's three matmuls against the textbook loop, on seeded shapes around each of their block sizes.
+// Holds the CPU's three blocked matmuls against the textbook loop, on seeded shapes around each of their block sizes.
 // The entries are small whole numbers, so every sum is exact in any order.
-#define TESTING
-#include "train_mlp_cpu.c"
+#include "fast/cpu/matmul.h"
+#include "mlpc/random.h"
 
 enum { CASES = 300, MOST_WORK = 500000 };
 
@@ -38,9 +38,9 @@ static bool is_product(const float *c, const float *a, int a_m, int a_k, const f
 static bool layer_is_right(int B, int K, int N, int percent_zeros) {
     float *x = draw_matrix(B, K, 0), *w = draw_matrix(N, K, 0), *dy = draw_matrix(B, N, percent_zeros);
     float *y = draw_matrix(B, N, 0), *dx = draw_matrix(B, K, 0), *dw = draw_matrix(N, K, 0); // to be overwritten
-    matmul_forward(y, x, w, B, K, N);
-    matmul_input_gradient(dx, dy, w, B, K, N);
-    matmul_weight_gradient(dw, dy, x, B, K, N);
+    blocked_forward(y, x, w, B, K, N);
+    blocked_input_gradient(dx, dy, w, B, K, N);
+    blocked_weight_gradient(dw, dy, x, B, K, N);
     bool right = is_product(y, x, K, 1, w, 1, K, B, N, K) && is_product(dx, dy, N, 1, w, K, 1, B, K, N) &&
                  is_product(dw, dy, 1, N, x, K, 1, N, K, B);
     float *matrices[] = {x, w, dy, y, dx, dw};

@@ -3,8 +3,6 @@
 #define TESTING // the trainer's kernels, without its engines
 #include "train_mlp.cu"
 
-#include "mlpc/device.cuh"
-
 extern "C" {
 
 size_t workspace_bytes() { return WORKSPACE_BYTES; }
@@ -30,7 +28,7 @@ const char *matmul(const char *name, float *c, const void *a, const void *b, int
                    Layout layout, Precision precision, void *workspace, cudaStream_t stream) {
     const Version *version = find_version(MATMUL, name);
     if (const char *why = why_not(version, precision)) return why;
-    if (layout != FORWARD && (version->flags & FORWARD_ONLY)) version = find_version(MATMUL, "fused");
+    if (layout != FORWARD && (version->flags & FORWARD_ONLY)) version = default_version(MATMUL);
     run(version, Matmul{c, a, b, M, N, K, lda, ldb, N, layout, precision, NULL, workspace, stream});
     cudaError_t error = cudaGetLastError();
     return error ? cudaGetErrorString(error) : NULL;

@@ -20,28 +20,33 @@ $(BUILD)/test/bare: $(CPU_SOURCES)
 	@mkdir -p $(@D)
 	$(CC) -std=c11 -O1 $(WARNINGS) $< -o $@ -lm
 
-# A bug in each engine, for --check to find: the gradient passes through ReLUs that were off.
-$(BUILD)/test/planted.cu: train_mlp.cu
+# The trainers with a learner's edits, and with bugs for --check to find.
+$(BUILD)/test/edited.cu: train_mlp.cu
+$(BUILD)/test/edited_cpu.c: train_mlp_cpu.c
+$(BUILD)/test/edited.cu $(BUILD)/test/edited_cpu.c: tests/edits.py
 	@mkdir -p $(@D)
-	sed "/\/\/ the ReLU's gradient/ { s/> 0/> -1/; s/& relu_mask(/| relu_mask(/; }" $< >$@
+	$(PYTHON) tests/edits.py $(filter train_mlp%,$^) $@
 
-$(BUILD)/test/planted: $(BUILD)/test/planted.cu train_mlp_cpu.c $(HEADERS) $(BUILD)/gpu.flags
-	$(NVCC) $(GPU_FLAGS) $< -o $@ $(GPU_LIBS)
+$(BUILD)/test/edited: $(BUILD)/test/edited.cu $(BUILD)/reference.o $(HEADERS) $(BUILD)/gpu.flags
+	$(NVCC) $(GPU_FLAGS) -DHAVE_REFERENCE $< $(BUILD)/reference.o -o $@ $(GPU_LIBS)
+
+$(BUILD)/test/edited_cpu: $(BUILD)/test/edited_cpu.c $(CPU_SOURCES)
+	$(CC) $(CPU_FLAGS) -O1 -I. $< -o $@ $(CPU_LIBS)
 
 # The slowest to build come first.
-test-programs: $(if $(NVCC),$(BUILD)/train_mlp $(if $(HAVE_GPU),$(BUILD)/test/planted)) $(BUILD)/test/sanitized \
-    $(BUILD)/train_mlp_cpu $(BUILD)/test/bare $(BUILD)/test/cpu_matmuls
+test-programs: $(if $(NVCC),$(BUILD)/train_mlp $(if $(HAVE_GPU),$(BUILD)/test/edited)) $(BUILD)/test/sanitized \
+    $(BUILD)/train_mlp_cpu $(BUILD)/test/bare $(BUILD)/test/cpu_matmuls $(BUILD)/test/edited_cpu
 
 test: test-programs ## run every test that this machine can; TESTS=word picks by name
 	@BUILD=$(BUILD) NVCC=$(NVCC) MLPC_PROGRAMS_BUILT=1 $(PYTHON) tests/run.py $(TESTS)
 
 # ---- Linters ----
 
-C_FILES = $(shell find train_mlp* mlpc dev tests tools -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
+C_FILES = $(shell find train_mlp* mlpc fast dev tests tools -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 # Older versions cannot parse CUDA 13's headers.
 CLANG_TIDY ?= $(if $(shell command -v clang-tidy-22 2>/dev/null),clang-tidy-22,clang-tidy)
 # The analyzer's default budget takes four times as long.
-TIDY = $(CLANG_TIDY) --quiet $< -- -I. -DHAVE_ZLIB -Wall -Xclang -analyzer-config -Xclang max-nodes=50000
+TIDY = $(CLANG_TIDY) --quiet $< -- -I. -DFAST -DHAVE_ZLIB -Wall -Xclang -analyzer-config -Xclang max-nodes=50000
 
 lint: lint-format lint-c $(if $(NVCC),lint-cuda) lint-python ## run clang-format, clang-tidy, ruff and mypy
 
@@ -106,10 +111,11 @@ profile: $(BUILD)/train_mlp data-if-missing ## profile a short run in Nsight Com
 	$(NCU) --clock-control none --launch-count 40 --page details -f -o $(BUILD)/profile $(SHORT_RUN) $(ARGS)
 
 # Under a smaller card's limits, the resident engine exchanges through L2 and not in a cluster.
-sanitize: $(BUILD)/train_mlp data-if-missing ## run both engines under compute-sanitizer's memcheck and racecheck
+sanitize: $(BUILD)/train_mlp data-if-missing ## run each engine under compute-sanitizer's memcheck and racecheck
 	$(call need,$(COMPUTE_SANITIZER))
 	set -e; for tool in memcheck racecheck; do \
 	    check="$(COMPUTE_SANITIZER) --tool $$tool --error-exitcode 1 $(SHORT_RUN)"; \
+	    $$check --engine plain $(ARGS); \
 	    $$check --engine layers $(ARGS); \
 	    $$check --engine resident $(ARGS); \
 	    MLPC_GPU_LIMITS=sm_75 $$check --engine resident $(ARGS); \

@@ -21,6 +21,8 @@ probe = $(shell folder=$$(mktemp -d) && printf '\043include <$2>\nint main(void)
 
 WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
 
+FAST_FLAG = $(if $(FAST_HEADERS),-DFAST)
+
 # ---- The CPU ----
 
 OPENMP ?= $(call once,OPENMP,$(call probe,$(CC) $(CFLAGS),omp.h,omp_get_max_threads(),-fopenmp))## empty: one thread
@@ -29,7 +31,7 @@ NATIVE ?= $(call once,NATIVE,$(call probe,$(CC),stdlib.h,rand(),-march=native))#
 
 # The three -f flags let loops vectorise and keep NaN visible. Fast-math would make isnan() false.
 CPU_FLAGS = -std=c11 $(if $(DEBUG),-O0 -g,-O3) -ffp-contract=fast -fno-math-errno -fno-trapping-math $(NATIVE) \
-    $(OPENMP) $(if $(ZLIB),-DHAVE_ZLIB) $(WARNINGS) $(CFLAGS)
+    $(OPENMP) $(FAST_FLAG) $(if $(ZLIB),-DHAVE_ZLIB) $(WARNINGS) $(CFLAGS)
 CPU_LIBS = -lm $(ZLIB)
 
 # ---- The GPU ----
@@ -54,7 +56,7 @@ HOST_FLAG := $(if $(CCBIN),-ccbin $(CCBIN))
 # nvcc's host compiler may see other libraries than $(CC) does.
 GPU_ZLIB = $(call once,GPU_ZLIB,$(and $(NVCC),$(ZLIB),$(call probe,$(NVCC) $(HOST_FLAG) $(NVCCFLAGS) -nodlink,zlib.h,zlibVersion(),-lz)))
 # In C++, -Wextra would object to {a, b} for a longer struct, which is how the code leaves the rest zero.
-GPU_FLAGS = -std=c++17 $(if $(DEBUG),-g -G,-O3 -lineinfo) -I. $(GENCODE) $(HOST_FLAG) $(if $(GPU_ZLIB),-DHAVE_ZLIB) \
+GPU_FLAGS = -std=c++17 $(if $(DEBUG),-g -G,-O3 -lineinfo) -I. $(FAST_FLAG) $(GENCODE) $(HOST_FLAG) $(if $(GPU_ZLIB),-DHAVE_ZLIB) \
     $(addprefix -Xcompiler=,$(WARNINGS) -Wno-missing-field-initializers) $(if $(WERROR),-Werror=all-warnings) $(NVCCFLAGS)
 # cuBLAS is loaded on first use, from the toolkit that built the program.
 CUDA_ROOT := $(abspath $(dir $(realpath $(NVCC)))..)

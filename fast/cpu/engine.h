@@ -1,0 +1,59 @@
+// The CPU's fast engine: the trainer's own forward and backward passes with blocked matmuls, and an update that keeps
+// each weight in one core's cache. train_mlp_cpu.c includes this after its plain engine.
+#ifndef FAST_CPU_ENGINE_H
+#define FAST_CPU_ENGINE_H
+
+#include "matmul.h"
+
+// The optimizer's step for parameters begin to end - 1.
+static void optimize_range(Network *net, Hyperparams h, int begin, int end) {
+    enum { PIECE = 512 }; // small enough to stay in the first-level cache between the two loops
+    float directions[PIECE];
+    for (int i = begin; i < end; i += PIECE) {
+        int count = min_int(PIECE, end - i);
+        float *moment1 = net->moment1 ? net->moment1 + i : NULL, *moment2 = net->moment2 ? net->moment2 + i : NULL;
+        Hyperparams sgd = h; // spelled out, so that the compiler drops the other optimizers from the usual case
+        sgd.optimizer = SGD;
+        if (h.optimizer == SGD)
+            find_directions(directions, NULL, NULL, net->gradients + i, net->params + i, sgd, count);
+        else find_directions(directions, moment1, moment2, net->gradients + i, net->params + i, h, count);
+        update(net->params + i, directions, h.rate, count);
+    }
+}
+
+// A thread takes its share of each layer's units, as it does in the matmuls.
+static void optimize_by_units(Network *net, Hyperparams h) {
+    const Shape *shape = &net->shape;
+    int shares = THREADS_FOR(shape->size);
+    PARALLEL_FOR(shape->size)
+    for (int share = 0; share < shares; share++)
+        for (int l = 0; l < shape->layers; l++) {
+            int K = shape->width[l], N = shape->width[l + 1], from = N * share / shares, to = N * (share + 1) / shares;
+            optimize_range(net, h, shape->weight[l] + from * K, shape->weight[l] + to * K);
+            optimize_range(net, h, shape->bias[l] + from, shape->bias[l] + to);
+        }
+}
+
+static void start_blocked(Trainer *t) {
+    t->net.matmul_forward = blocked_forward;
+    t->net.matmul_input_gradient = blocked_input_gradient;
+    t->net.matmul_weight_gradient = blocked_weight_gradient;
+    NOTE(t->run, "%s", "blocked matmuls");
+}
+
+static void train_blocked(Trainer *t, int first_step, int count) {
+    const Settings *settings = &t->run->options.settings;
+    for (int i = 0; i < count; i++) {
+        Hyperparams h = hyperparams_for_step(settings, first_step + i, t->run->total_steps);
+        load_training_batch(&t->batch, t->run, first_step + i);
+        forward(&t->net, &t->batch, t->losses + (size_t)i * settings->batch, &h);
+        backward(&t->net, &t->batch, &h);
+        optimize_by_units(&t->net, h);
+    }
+}
+
+static const Engine BLOCKED_ENGINE = {"cpu", why_not_plain, start_blocked, train_blocked, NULL, NULL};
+
+#define FAST_ENGINES &BLOCKED_ENGINE
+
+#endif

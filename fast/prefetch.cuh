@@ -1,0 +1,69 @@
+// Double buffering: while an engine trains on one chunk of steps, a second stream prepares the next chunk's batches.
+#ifndef FAST_PREFETCH_CUH
+#define FAST_PREFETCH_CUH
+
+#include "../mlpc/operand.cuh"
+
+// The batches of some steps: shuffled, distorted and converted.
+struct Chunk {
+    Operand x;                // (steps * rows, pixels), or in an engine's own order
+    int *labels;              // (steps,rows); -1 marks padding
+    Hyperparams *hyperparams; // (steps)
+    cudaEvent_t used;         // the engine has finished with this chunk
+};
+
+struct Prefetcher {
+    cudaStream_t stream;
+    cudaEvent_t order;
+    Loader loader;
+    int rows, steps; // of a batch as padded; in a full chunk
+    Chunk chunks[2];
+};
+
+// Rows of 16-bit operands start on 16 bytes, as the tensor cores' loads need.
+static Operand take_operand(Trainer *t, size_t rows, int cols, Precision precision) {
+    int ld = round_up(cols, 8);
+    return {take<char>(&t->arena, rows * ld * operand_bytes(precision)), ld, precision};
+}
+
+// A chunk is long enough that starting one costs little, and short enough that the first, which nothing hides, is
+// quick.
+static void start_prefetcher(Prefetcher *p, Trainer *t, int rows, int cols, Precision precision, int most_steps) {
+    const Run *run = t->run;
+    if (!p->stream) {
+        p->stream = create_stream(false), p->order = create_event(false);
+        for (Chunk &chunk : p->chunks) chunk.used = create_event(false);
+    }
+    int images = (run->options.settings.augment ? 8192 : 32768) * 784 / max_int(cols, 784);
+    most_steps = min_int(most_steps, max_int(1, images / rows));
+    p->rows = rows;
+    p->steps = ceil_div(run->epoch_steps, ceil_div(run->epoch_steps, most_steps));
+    t->steps_at_once = 64 * p->steps;
+    size_t count = (size_t)p->steps * rows;
+    for (Chunk &chunk : p->chunks) {
+        chunk.x = take_operand(t, count, cols, precision);
+        chunk.labels = take<int>(&t->arena, count);
+        chunk.hyperparams = take<Hyperparams>(&t->arena, p->steps);
+    }
+    p->loader = create_loader(&t->arena, run, count, p->stream);
+}
+
+// Calls train(chunk's number, steps done before it, its steps) for each chunk. `Output` lays its images out.
+template <class Output, class Function>
+static void for_each_chunk(Prefetcher *p, Trainer *t, int first_step, int count, Function train) {
+    const Run *run = t->run;
+    order_streams(t->stream, p->stream, p->order);
+    for (int done = 0; done < count; done += p->steps) {
+        int number = done / p->steps % 2, steps = min_int(p->steps, count - done);
+        Chunk *chunk = &p->chunks[number];
+        CUDA_CHECK(cudaStreamWaitEvent(p->stream, chunk->used));
+        schedule_kernel<<<ceil_div(steps, 64), 64, 0, p->stream>>>(chunk->hyperparams, run->options.settings,
+                                                                   first_step + done, steps, run->total_steps);
+        load_batches(Output{chunk->x, chunk->x.ld}, chunk->labels, p->loader, run, {first_step + done, steps, p->rows});
+        order_streams(p->stream, t->stream, p->order);
+        train(number, done, steps);
+        CUDA_CHECK(cudaEventRecord(chunk->used, t->stream));
+    }
+}
+
+#endif

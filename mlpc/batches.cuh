@@ -1,0 +1,152 @@
+// Batches on the GPU, the same as batches.h makes on the host. The images never leave the GPU: the host only says which
+// steps come next, and kernels shuffle, distort and convert.
+#ifndef MLPC_BATCHES_CUH
+#define MLPC_BATCHES_CUH
+
+#include "batches.h"
+#include "dispatch.cuh"
+#include "distort.cuh"
+
+// Scratch memory for making batches, and the stream to make them in.
+struct Loader {
+    Ops ops;
+    int *indices;                                     // (images), and for distorting them:
+    float *affine, *noise, *field, *resampled, *taps; // as in augment() of batches.h
+};
+
+// For up to `count` images at a time.
+inline Loader create_loader(Arena *arena, const Run *run, size_t count, cudaStream_t stream) {
+    int augment = run->options.settings.augment, size = run->model.shape.width[0];
+    Loader loader = {};
+    for (Op op : {BLUR, RESAMPLE}) loader.ops.version[op] = swaps[op] ? swaps[op] : default_version(op);
+    loader.ops.stream = stream;
+    loader.ops.workspace = take<char>(arena, swaps[BLUR] || swaps[RESAMPLE] ? WORKSPACE_BYTES : 0);
+    loader.indices = take<int>(arena, count);
+    loader.affine = take<float>(arena, augment ? 6 * count : 0);
+    loader.resampled = take<float>(arena, augment ? count * size : 0);
+    if (augment != ELASTIC) return loader;
+    float taps[ELASTIC_TAPS];
+    elastic_taps(taps);
+    loader.noise = take<float>(arena, 2 * count * size);
+    loader.field = take<float>(arena, 2 * count * size);
+    loader.taps = take<float>(arena, ELASTIC_TAPS);
+    copy_and_wait(loader.taps, taps, ELASTIC_TAPS, arena->stream);
+    return loader;
+}
+
+// Some steps of one epoch. Each step's batch is padded to `rows` images.
+struct Steps {
+    int first, count, rows;
+};
+
+// A thread for each place in each batch: which image goes there, and how it is distorted. Padding repeats image 0, with
+// the label -1.
+__global__ static void shuffle_kernel(int *labels, int *indices, float *affine, Images images, Settings settings,
+                                      Steps steps, int epoch_steps) {
+    int slot = blockIdx.x * blockDim.x + threadIdx.x, row = slot % steps.rows, step = steps.first + slot / steps.rows;
+    if (slot >= steps.count * steps.rows) return;
+    int epoch = step / epoch_steps, position = step % epoch_steps * settings.batch + row;
+    bool real = row < settings.batch && position < images.count;
+    int index = indices[slot] = real ? shuffled(settings.seed, epoch, position, images.count) : 0;
+    labels[slot] = real ? images.device_labels[index] : -1;
+    if (settings.augment) draw_affine(affine + 6 * slot, &settings, epoch, index, images.height, images.width);
+}
+
+__global__ static void noise_kernel(float *noise, const int *indices, float distortion, uint64_t key, int size) {
+    for (int i = threadIdx.x; i < size; i += blockDim.x)
+        noise[(size_t)blockIdx.x * size + i] = draw_displacement(distortion, key, indices[blockIdx.x], i, size);
+}
+
+// Where gather_kernel puts the network's input: here, in the rows of a matrix. Engines have other layouts.
+struct DenseRows {
+    float *x;
+    int cols;
+    __device__ void store(int row, int pixel, Four<float> values) const {
+        store4(x + (size_t)row * cols + pixel, values, cols - pixel);
+    }
+};
+
+// Normalizes images[indices], or all the images in order. A block of 256 threads does 16 images, and a thread four
+// pixels of one. Columns past an image's last pixel get 0.
+template <class Output, class Grey>
+__global__ static void gather_kernel(Output out, const Grey *images, const int *indices, int count, int size,
+                                     float mean, float contrast) {
+    int row = 16 * blockIdx.x + threadIdx.x / 4 % 2 * 8 + threadIdx.x / 8 % 8;
+    if (row >= count) return;
+    const Grey *image = images + (size_t)(indices ? indices[row] : row) * size;
+#pragma unroll 4
+    for (int pixel = threadIdx.x / 64 * 16 + threadIdx.x % 4 * 4; pixel < out.cols; pixel += 64) {
+        Four<Grey> grey = load4(image + pixel, size - pixel);
+        Four<float> values;
+        if constexpr (sizeof(Grey) > 1) // only distorted images
+            for (Grey &level : grey.at) level = sharpen(level, contrast);
+        for (int j = 0; j < 4; j++) values.at[j] = pixel + j < size ? normalize(grey.at[j], mean) : 0;
+        out.store(row, pixel, values);
+    }
+}
+
+// Fills `out` and `labels` with steps.count * steps.rows images.
+template <class Output>
+static void load_batches(Output out, int *labels, const Loader &loader, const Run *run, Steps steps) {
+    const Settings *settings = &run->options.settings;
+    const Images &images = run->inputs->data.train;
+    cudaStream_t stream = loader.ops.stream;
+    int count = steps.count * steps.rows, size = image_size(&images), blocks = ceil_div(count, 16);
+    shuffle_kernel<<<ceil_div(count, 64), 64, 0, stream>>>(labels, loader.indices, loader.affine, images, *settings,
+                                                           steps, run->epoch_steps);
+    if (settings->augment == NO_AUGMENT) {
+        gather_kernel<<<blocks, 256, 0, stream>>>(out, images.device_pixels, loader.indices, count, size,
+                                                  run->model.mean, 0);
+        return;
+    }
+    if (settings->augment == ELASTIC) {
+        int epoch = steps.first / run->epoch_steps;
+        noise_kernel<<<count, 128, 0, stream>>>(loader.noise, loader.indices, distortion_in_epoch(settings, epoch),
+                                                random_key(settings->seed, RANDOM_ELASTIC, epoch), 2 * size);
+        launch(loader.ops,
+               Blur{loader.field, loader.noise, loader.taps, 2 * count, images.height, images.width, ELASTIC_RADIUS});
+    }
+    launch(loader.ops, Resample{loader.resampled, images.device_pixels, loader.indices, loader.affine, loader.field,
+                                count, images.height, images.width});
+    gather_kernel<<<blocks, 256, 0, stream>>>(out, loader.resampled, NULL, count, size, run->model.mean,
+                                              (float)settings->sharpen);
+}
+
+// ---- One Batch at a time, with its x and labels on the device ----
+
+inline Batch allocate_batch(Arena *arena, size_t capacity, int pixels) {
+    return {0, take<float>(arena, capacity * pixels), take<int>(arena, capacity)};
+}
+
+// A short last batch is padded, so that every step launches the same kernels.
+static void load_training_batch(Batch *batch, const Loader &loader, const Run *run, int step) {
+    batch->count = run->options.settings.batch;
+    load_batches(DenseRows{batch->x, run->model.shape.width[0]}, batch->labels, loader, run, {step, 1, batch->count});
+}
+
+__global__ static void widen_labels_kernel(int *labels, const uint8_t *bytes, int count) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count) labels[i] = bytes ? bytes[i] : -1;
+}
+
+// Up to `capacity` images from `first` on, in order and undistorted.
+static void load_images(Batch *batch, const Images *images, int first, int capacity, float mean, cudaStream_t stream) {
+    int count = batch->count = min_int(capacity, images->count - first), size = image_size(images);
+    const uint8_t *labels = images->labels ? images->device_labels + first : NULL;
+    widen_labels_kernel<<<ceil_div(count, 256), 256, 0, stream>>>(batch->labels, labels, count);
+    gather_kernel<<<ceil_div(count, 16), 256, 0, stream>>>(
+        DenseRows{batch->x, size}, images->device_pixels + (size_t)first * size, NULL, count, size, mean, 0);
+}
+
+// How many images a pass of the network must have room for: a training batch, or as many as are evaluated at once.
+inline int rows_needed(const Run *run) {
+    int images = max_int(run->inputs->data.test.count, run->inputs->unlabelled.count);
+    return max_int(run->options.settings.batch, min_int(min_int(images, 8192), (1 << 22) / widest(&run->model.shape)));
+}
+
+inline void upload(Images *images) {
+    if (images->labels) images->device_labels = gpu_clone(images->labels, images->count);
+    if (images->pixels) images->device_pixels = gpu_clone(images->pixels, (size_t)images->count * image_size(images));
+}
+
+#endif

@@ -1,0 +1,90 @@
+// Batches on the host: which images a step takes, and how their bytes become the network's input.
+#ifndef MLPC_BATCHES_H
+#define MLPC_BATCHES_H
+
+#include "distort.h"
+#include "run.h"
+
+typedef struct {
+    int count;                     // images in the batch now; the last of an epoch may be short
+    float *x;                      // (count,pixels)
+    int *labels, *indices;         // (count); a label of -1 means none
+    float *affine, *noise, *field; // for distorting: (count,6), and twice (count,2,pixels)
+} Batch;
+
+static inline Batch allocate_batch(int capacity, int pixels) {
+    size_t B = (size_t)capacity;
+    Batch batch = {0,
+                   allocate_aligned(B * pixels),
+                   ALLOCATE(int, B),
+                   ALLOCATE(int, B),
+                   ALLOCATE(float, 6 * B),
+                   ALLOCATE(float, 2 * B * pixels),
+                   ALLOCATE(float, 2 * B * pixels)};
+    return batch;
+}
+
+static inline void free_batch(Batch *b) {
+    void *buffers[] = {b->x, b->labels, b->indices, b->affine, b->noise, b->field};
+    for (int i = 0; i < COUNT_OF(buffers); i++) free(buffers[i]);
+}
+
+// Centred inputs allow a far higher learning rate: their mean no longer pushes all of a unit's weights the same way.
+HOST_DEVICE static inline float normalize(float grey, float mean) { return grey * (1.0f / 255) - mean; }
+
+// Which training image comes at `position` in an epoch.
+HOST_DEVICE static inline int shuffled(int seed, int epoch, int position, int count) {
+    return random_permutation(random_key(seed, RANDOM_ORDER, epoch), position, count);
+}
+
+// Fills x and the labels with the images that batch->indices names.
+static inline void gather(Batch *batch, const Images *images, float mean) {
+    size_t size = (size_t)image_size(images);
+    PARALLEL_FOR(8.0 * batch->count * image_size(images))
+    for (int i = 0; i < batch->count; i++) {
+        const uint8_t *__restrict image = images->pixels + batch->indices[i] * size;
+        float *x = batch->x + i * size;
+        for (size_t j = 0; j < size; j++) x[j] = normalize(image[j], mean);
+        batch->labels[i] = images->labels ? images->labels[batch->indices[i]] : -1;
+    }
+}
+
+// Replaces x with distorted images.
+static inline void augment(Batch *batch, const Images *images, const Settings *settings, int epoch, float mean) {
+    int B = batch->count, size = image_size(images);
+    for (int i = 0; i < B; i++)
+        draw_affine(batch->affine + (size_t)i * 6, settings, epoch, batch->indices[i], images->height, images->width);
+    if (settings->augment == ELASTIC) {
+        uint64_t key = random_key(settings->seed, RANDOM_ELASTIC, epoch);
+        float distortion = distortion_in_epoch(settings, epoch);
+        for (int i = 0; i < B; i++)
+            for (int j = 0; j < 2 * size; j++)
+                batch->noise[i * 2 * size + j] = draw_displacement(distortion, key, batch->indices[i], j, 2 * size);
+        float taps[ELASTIC_TAPS];
+        elastic_taps(taps);
+        blur(batch->field, batch->noise, taps, 2 * B, images->height, images->width, ELASTIC_RADIUS);
+    }
+    resample(batch->x, images->pixels, batch->indices, batch->affine,
+             settings->augment == ELASTIC ? batch->field : NULL, B, images->height, images->width);
+    for (int i = 0; i < B * size; i++) batch->x[i] = normalize(sharpen(batch->x[i], (float)settings->sharpen), mean);
+}
+
+static inline void load_training_batch(Batch *batch, const Run *run, int step) {
+    const Settings *settings = &run->options.settings;
+    const Images *images = &run->inputs->data.train;
+    int epoch = step / run->epoch_steps, first = step % run->epoch_steps * settings->batch;
+    batch->count = min_int(settings->batch, images->count - first);
+    for (int i = 0; i < batch->count; i++)
+        batch->indices[i] = shuffled(settings->seed, epoch, first + i, images->count);
+    gather(batch, images, run->model.mean);
+    if (settings->augment != NO_AUGMENT) augment(batch, images, settings, epoch, run->model.mean);
+}
+
+// Up to `capacity` images from `first` on, in order and undistorted.
+static inline void load_images(Batch *batch, const Images *images, int first, int capacity, float mean) {
+    batch->count = min_int(capacity, images->count - first);
+    for (int i = 0; i < batch->count; i++) batch->indices[i] = first + i;
+    gather(batch, images, mean);
+}
+
+#endif
