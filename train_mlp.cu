@@ -139,10 +139,13 @@ __global__ static void activation_forward_kernel(Relu p) {
     if (i < p.rows * p.cols) p.out[i] = activation(p.activation, p.in[i]);
 }
 
-// out = dz from in = dx, by the chain rule: a small change in z moves x by the slope times as much.
+// out = dz from in = dx, by the chain rule: a small change in z moves x by the slope times as much. So a
+// ReLU that was off passes nothing back.
 __global__ static void activation_backward_kernel(Relu p) {
     int i = thread_number();
-    if (i < p.rows * p.cols) p.out[i] = p.in[i] * activation_slope(p.activation, p.z[i]);
+    if (i >= p.rows * p.cols) return;
+    float slope = activation_slope(p.activation, p.z[i]);
+    p.out[i] = slope == 0 ? 0 : p.in[i] * slope;
 }
 
 static void activation_plain(Relu p) {

@@ -91,9 +91,13 @@ static void activation_forward(float *x, const float *z, int kind, int count) {
     for (int i = 0; i < count; i++) x[i] = activation(kind, z[i]);
 }
 
-// dz (count) from dx (count), by the chain rule: a small change in z moves x by the slope times as much.
+// dz (count) from dx (count), by the chain rule: a small change in z moves x by the slope times as much. So a ReLU that
+// was off passes nothing back, and its unit learns nothing from that image.
 static void activation_backward(float *dz, const float *dx, const float *z, int kind, int count) {
-    for (int i = 0; i < count; i++) dz[i] = dx[i] * activation_slope(kind, z[i]);
+    for (int i = 0; i < count; i++) {
+        float slope = activation_slope(kind, z[i]), gradient = dx[i] * slope;
+        dz[i] = slope == 0 ? 0 : gradient;
+    }
 }
 
 // ---------------------------------------------------------------------------------------------------------------------

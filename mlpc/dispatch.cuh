@@ -60,7 +60,7 @@ inline Ops with_scratch(Ops ops, Arena *arena, const Run *run, int rows) {
     const Shape *shape = &run->model.shape;
     size_t most = (size_t)rows * round_up(widest(shape), 8);
     for (int l = 0; l < shape->layers; l++)
-        most = max(most, (size_t)shape->width[l + 1] * round_up(shape->width[l], 8));
+        most = (size_t)fmax((double)most, (double)shape->width[l + 1] * round_up(shape->width[l], 8));
     bool library = ops.version[MATMUL] == find_version(MATMUL, "cublaslt");
     ops.workspace = take<char>(arena, library || run->options.kernels.count ? WORKSPACE_BYTES : 0);
     for (uint16_t *&rounded : ops.rounded) rounded = take<uint16_t>(arena, ops.precision >= FP16 ? most : 0);
