@@ -17,6 +17,7 @@ def examples(count, side=6, seed=0):
     rng = random.Random(seed)
     inside = [0 < k // side < side - 1 and 0 < k % side < side - 1 for k in range(side * side)]
     images = [bytes(rng.randrange(256) * lit for lit in inside) for _ in range(count)]
+    images[0] = images[0][: side + 1] + b"\xff" + images[0][side + 2 :]  # so that the range is the whole of 0..255
     return images, bytes((3 + 7 * k) % 10 for k in range(count))
 
 

@@ -1,6 +1,7 @@
 """Drawings are prepared as MNIST's digits were, make predict classifies them, and the Kaggle recipe works."""
 
 import re
+import sys
 
 from tests.prepro_support import FolderTest, ProjectTest, strokes
 from tests.support import ROOT, needs
@@ -16,13 +17,13 @@ def drawing(points, mode="L", paper=255, ink=0, zoom=2, offset=0, pen=8):
     return image
 
 
-@needs("PIL")
+@needs("numpy", "PIL")
 class Preparation(FolderTest):
     def prepare(self, image, name="digit.png", **options):
-        from tools.prepro import pictures
+        from tools.prepro import pictures, preparation
 
         image.save(self.folder / name, **options)
-        return pictures.prepare(self.folder / name)
+        return pictures.as_trained(self.folder / name, (1, 28, 28), preparation.Preparation("drawing"))[0]
 
     def test_a_drawing_is_fitted_to_20_pixels_and_centred_by_mass(self):
         pixels = self.prepare(drawing(SEVEN))
@@ -56,8 +57,39 @@ class Preparation(FolderTest):
             with self.subTest(name):
                 self.assertLess(sum(abs(a - b) for a, b in zip(pixels, plain)), 0.1 * sum(plain))
 
+    def test_margins_corners_and_frames_are_not_ink(self):
+        from PIL import Image, ImageDraw, ImageOps
 
-@needs("PIL")
+        def rounded(image, outside):
+            mask, result = Image.new("L", image.size), Image.new("RGBA", image.size, outside)
+            ImageDraw.Draw(mask).rounded_rectangle((0, 0, 199, 199), 30, 255)
+            result.paste(image, mask=mask)
+            return result
+
+        light, dark = drawing(SEVEN, "RGBA", "white", "black"), drawing(SEVEN, "RGBA", "black", "white")
+        plot = ImageOps.expand(ImageOps.expand(light, 2, "black"), (90, 20, 60, 40), "white")
+        ImageDraw.Draw(plot).text((100, 230), "0     5     10     15     20     25", "black")
+        forms = {
+            "clear margin": ImageOps.expand(light, 20, (0, 0, 0, 0)),
+            "clear corners": rounded(light, (0, 0, 0, 0)),
+            "white corners": rounded(dark, "white"),
+            "a rounded card": ImageOps.expand(rounded(light, "gray"), 25, "gray"),
+            "a dark panel": ImageOps.expand(dark, 20, "white"),
+            "an outline": ImageOps.expand(light, 3, "black"),
+            "a line down one side": ImageOps.expand(light, (2, 0, 0, 0), "black"),
+            "axes with numbers": plot,
+        }
+        plain = self.prepare(light)
+        for name, image in forms.items():
+            with self.subTest(name):
+                self.assertLess(sum(abs(a - b) for a, b in zip(self.prepare(image), plain)), 0.1 * sum(plain))
+
+    def test_a_square_eight_is_not_a_frame(self):
+        eight = self.prepare(drawing([(25, 50), (25, 10), (75, 10), (75, 90), (25, 90), (25, 50), (75, 50)]))
+        self.assertEqual(re.sub(r"(.)\1+", r"\1", "".join(".#"[value > 127] for value in eight[14::28])), ".#.#.#.")
+
+
+@needs("numpy", "PIL")
 class MakePredict(ProjectTest):
     def test_it_trains_once_and_classifies_each_drawing(self):
         ends = {"up.png": (20, 50), "level bar.jpg": (50, 20), "slope.bmp": (50, 50)}
@@ -78,6 +110,7 @@ class MakePredict(ProjectTest):
         self.assertRegex(self.make("predict", "IMAGES=up.png", "MODEL=absent", status=2).stderr, r"\Aerror: .*absent")
 
 
+@needs("numpy")
 class Kaggle(ProjectTest):
     def test_the_documented_commands_make_a_submission(self):
         header = ",".join(f"pixel{k}" for k in range(784))
@@ -88,6 +121,6 @@ class Kaggle(ProjectTest):
         self.make("train_mlp_cpu")
         section = (ROOT / "docs/models.md").read_text(encoding="utf-8").partition("## Kaggle")[2]
         commands = section.split("```")[1].removeprefix("sh").replace("./train_mlp ", "./train_mlp_cpu ")
-        self.command("sh", "-ec", commands)
+        self.command("sh", "-ec", commands.replace("python3", sys.executable))
         expected = ["ImageId,Label", *(f"{k},{label}" for k, label in enumerate(answers, 1))]
         self.assertEqual((self.folder / "submission.csv").read_text().splitlines(), expected)

@@ -174,7 +174,7 @@ class Command(FolderTest):
             self.put(f"downloads/{name}.gz", gzip.compress(data))
         (self.folder / "prepro").symlink_to(ROOT / "prepro_mnist.py")
         self.command(sys.executable, "-I", "-S", "prepro", "--from", "downloads")
-        self.assertEqual(contents(self.folder / "data/mnist"), FILES)
+        self.assertEqual(contents(self.folder / "data/mnist"), {**FILES, "preparation.txt": b"pictures=plain\n"})
 
     def test_bad_usage_exits_2(self):
         for args in ("--dataset cifar", "--bogus", "--size 28", "--from x --size 0", "--from x --test-fraction nan"):

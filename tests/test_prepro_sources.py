@@ -1,10 +1,14 @@
 """--from with IDX in its many forms, .npz and pictures; and what a conversion may do to the output folder."""
 
 import gzip
+import io
+import json
 import lzma
 import pickle
 import resource
+import shutil
 import struct
+import sys
 
 from tests.prepro_support import NAMES, FolderTest, contents, examples, idx_files, idx_pair
 from tests.support import idx, needs
@@ -94,12 +98,40 @@ class Idx(SourceTest):
 
     def test_other_formats_are_refused_with_the_way_out(self):
         self.assert_refused(self.put("mnist.pkl.gz", gzip.compress(pickle.dumps([]))), "pickle", "numpy.savez")
-        self.assert_refused(self.put("train.parquet", b"PAR1\0"), "Parquet", "to_csv")
+        self.assert_refused(self.put("cifar/data_batch_1", pickle.dumps([], 2)).parent, "pickle")
+        self.assert_refused(self.put("a.mat", b"MATLAB 5.0 MAT-file\0"), "MATLAB", "loadmat")
+        self.assert_refused(self.put("a.arff", "% digits\n\n@RELATION a\n@DATA\n1,2,3,4,5\n"), "ARFF", "grep")
+        self.assert_refused(self.put("a.scale", "5 153:0.01 154:0.07 155:1\n"), "LIBSVM", "load_svmlight_file")
         self.assert_refused(self.put("in/notes.md", "").parent, "holds no IDX files")
         self.assert_refused("absent", "absent")
 
+    def test_a_zip_archive_is_read_as_its_folder(self):
+        self.put(f"{self.put_set('in/set')}/notes.md", "")
+        shutil.make_archive(self.folder / "set", "zip", self.folder / "in")
+        self.assertEqual(
+            self.convert("set.zip").stderr, "warning: left out 1 of the 5 files in set.zip/set: notes.md\n"
+        )
+        self.assertEqual(contents(self.out), FILES)
+        self.assert_refused(self.put("cut.zip", (self.folder / "set.zip").read_bytes()[:-40]), "download it again")
+
+    def test_flags_that_do_not_apply_say_so(self):
+        self.assert_refused(self.put_set("in"), "--size", "6x6", args=["--size", "8x8"])
+        self.assert_refused("in", "--drawings", args=["--drawings"])
+        self.assertIn("--color does not apply", self.convert("in", "--color").stderr)
+
 
 class Output(SourceTest):
+    def test_running_out_of_memory_is_one_line(self):
+        with self.put(f"in/{NAMES[2]}", idx((10**6, 28, 28))).open("r+b") as file:
+            file.truncate(16 + 784 * 10**6)
+        self.assert_refused("in", "out of memory", preexec_fn=limit(resource.RLIMIT_AS, 1 << 27))
+
+    def test_what_a_killed_conversion_left_is_removed(self):
+        dead = self.command(sys.executable, "-c", "import os; print(os.getpid())").stdout.strip()
+        self.put(f"out/.partial-{dead}/{NAMES[0]}", "half")
+        self.convert(self.put_set("in"))
+        self.assertEqual(contents(self.out), FILES)
+
     def test_other_data_in_the_default_folder_is_not_overwritten(self):
         self.put_set("data/mnist")
         done = self.script("prepro_mnist.py", "--from", self.put_set("in", files=idx_files(seed=5)), status=1)
@@ -147,11 +179,12 @@ class Npz(FolderTest):
 
         x, y = np.ones((4, 6, 6)), np.arange(4)
         faults = {
-            "outside 0..255": {"x_train": x * np.nan, "y_train": y},
-            "grey images": {"x_train": np.ones((4, 6, 6, 3)), "y_train": y},
+            "NaN or infinity": {"x_train": x * np.nan, "y_train": y},
+            "(count, height, width, 3)": {"x_train": np.ones((4, 6, 6, 5)), "y_train": y},
             "whole numbers": {"x_train": x, "y_train": y - 1},
             "4 images but 3 labels": {"x_train": x, "y_train": y[1:]},
             "cannot be read": {"x_train": x.astype(object), "y_train": y},
+            "holds x_train, answers;": {"x_train": x, "answers": y},
             "holds pictures;": {"pictures": x},
         }
         for message, arrays in faults.items():
@@ -160,7 +193,69 @@ class Npz(FolderTest):
                 self.assert_refused("bad.npz", message)
 
 
-@needs("PIL")
+@needs("numpy", "PIL")
+class Colour(FolderTest):
+    def test_every_source_gives_the_same_planes_or_the_same_grey(self):
+        import numpy as np
+        from PIL import Image
+
+        planes, labels = np.random.default_rng(0).integers(0, 256, (4, 3, 32, 32), np.uint8), np.uint8([0, 0, 1, 1])
+        pictures = [Image.fromarray(image.transpose(1, 2, 0)) for image in planes]
+        for k, picture in enumerate(pictures):
+            picture.save(self.put(f"pictures/{labels[k]}/{k}.png", b""))
+            self.put(f"cifar/data_batch_{k + 1}.bin", labels[k].tobytes() + planes[k].tobytes())
+        self.put("cifar/batches.meta.txt", "airplane\nautomobile\n\n")
+        np.savez(self.folder / "first.npz", x=planes, y=labels)
+        np.savez(self.folder / "last.npz", x=planes.transpose(0, 2, 3, 1) / 255, y=labels)
+        grey = np.array([picture.convert("L") for picture in pictures], int).ravel()
+        for source in ("pictures", "first.npz", "last.npz", "cifar"):
+            with self.subTest(source):
+                self.assertIn("--color would keep", self.convert(source, "--test-fraction", "0").stdout)
+                self.assertLessEqual(abs(np.frombuffer(contents(self.out)[NAMES[0]][16:], np.uint8) - grey).max(), 1)
+                self.convert(source, "--color", "--test-fraction", "0")
+                self.assertEqual(contents(self.out)[NAMES[0]], idx(planes.shape, planes.tobytes()))
+        self.assertEqual(contents(self.out)["classes.txt"], b"airplane\nautomobile\n")
+
+
+@needs("numpy", "PIL", "pyarrow")
+class Parquet(FolderTest):
+    def write(self, name, columns, **metadata):
+        import pyarrow.parquet
+
+        pyarrow.parquet.write_table(pyarrow.table(columns, metadata=metadata), self.put(name, b""))
+        return name
+
+    def test_the_hubs_shards_splits_and_class_names(self):
+        from PIL import Image
+
+        def png(image):
+            Image.frombytes("L", (6, 6), image).save(file := io.BytesIO(), "PNG")
+            return {"bytes": file.getvalue(), "path": None}
+
+        names = list("zyxwvutsrq")
+        info = json.dumps({"info": {"features": {"label": {"names": names}}}})
+        shards = {
+            "train-00000-of-00002": slice(9),
+            "train-00001-of-00002": slice(9, 30),
+            "test-00000-of-00001": slice(12),
+        }
+        for name, part in shards.items():
+            images, labels = TRAIN if "train" in name else TEST
+            columns = {"image": [png(image) for image in images[part]], "label": list(labels[part])}
+            self.write(f"in/data/{name}.parquet", columns, huggingface=info)
+        self.convert("in")
+        self.assertEqual(contents(self.out), {**FILES, "classes.txt": "\n".join([*names, ""]).encode()})
+
+    def test_pixels_as_lists_or_as_columns(self):
+        images, labels = TRAIN
+        for pixels in ({"x": list(map(list, images))}, {f"p{k}": column for k, column in enumerate(zip(*images))}):
+            self.convert(self.write("a.parquet", {**pixels, "label": list(labels)}), "--test-fraction", "0")
+            self.assert_train(*TRAIN)
+        self.assert_refused(self.write("b.parquet", {"x": [[0] * 4], "fine": [1], "coarse": [0]}), "--label-column")
+        self.assert_refused(self.put("cut.parquet", b"PAR1\0"), "cannot be read as Parquet")
+
+
+@needs("numpy", "PIL")
 class Pictures(FolderTest):
     def draw(self, name, pixels, mode="L", side=6):
         from PIL import Image
@@ -183,6 +278,41 @@ class Pictures(FolderTest):
         self.assertEqual(
             [files[NAMES[1]][8:], files[NAMES[3]][8:], files["classes.txt"]], [b"\0\1", b"\1", b"bus\ntrain\n"]
         )
+
+    def test_deep_pictures_are_scaled_as_a_set(self):
+        import numpy as np
+        from PIL import Image
+
+        images = np.frombuffer(b"".join(TRAIN[0]), np.uint8).reshape(-1, 6, 6)
+        forms = {"12.png": images * np.uint16(16), "16.png": images * np.uint16(257), "f.tif": images / np.float32(255)}
+        forms["mixed.png"] = [images[0], *forms["16.png"][1:]]
+        for name, values in forms.items():
+            with self.subTest(name):
+                for k, image in enumerate(values):
+                    Image.fromarray(image).save(self.put(f"{name}s/{k // 20}/{k}-{name}", b""))
+                self.convert(f"{name}s", "--test-fraction", "0")
+                self.assertEqual(contents(self.out)[NAMES[0]], FILES[NAMES[0]])
+
+    def test_every_file_is_read_or_named(self):
+        for name in ("trainingSet/0/a", "trainingSet/1/a", "testSet/1/a", "val/0/a", "val/1/a", "loose"):
+            self.draw(f"in/{name}.png", TRAIN[0][len(name)])
+        shutil.copy(self.folder / "in/loose.png", self.folder / "in/trainingSet/1/no suffix")
+        self.put("in/trainingSet/0/notes.txt", "")
+        said = self.convert("in").stderr
+        self.assertEqual(
+            said, "warning: left out 4 of the 8 files in in: loose.png, trainingSet/0/notes.txt, val/ (2 files)\n"
+        )
+        self.assertEqual([contents(self.out)[name][8:] for name in NAMES[1::2]], [b"\0\1\1", b"\1"])
+
+    def test_folders_that_could_be_splits_or_classes_are_asked_about(self):
+        for name, pixels in zip(("a/x", "a/y", "b/x", "b/y"), TRAIN[0]):
+            self.draw(f"in/{name}/0.png", pixels)
+        self.assert_refused("in", "--test-from", "--label-folder")
+        for which, labels in (("first", b"\0\0\1\1"), ("last", b"\0\1\0\1")):
+            self.convert("in", "--label-folder", which, "--test-fraction", "0")
+            self.assertEqual(contents(self.out)[NAMES[1]][8:], labels)
+        self.convert("in/a", "--test-from", "in/b")
+        self.assertEqual(contents(self.out)[NAMES[2]][16:], b"".join(TRAIN[0][2:4]))
 
     def test_mixed_sizes_need_a_flag(self):
         self.draw("in/a.png", TRAIN[0][0])

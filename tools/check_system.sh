@@ -39,7 +39,7 @@ if [ -n "$toolkit" ]; then
 fi
 if [ -n "$toolkit" ] && [ -n "$GPUS" ]; then
     # Machine code runs on any driver of the toolkit's major version.
-    driver=$(nvidia-smi | grep -o 'CUDA Version.*' | first_version)
+    driver=$(nvidia-smi | grep -oE 'CUDA (UMD )?Version.*' | first_version)
     report driver "$([ "${driver%.*}" -ge "${toolkit%.*}" ] 2>/dev/null && echo "runs CUDA $driver")" \
         "it runs CUDA $driver, and the toolkit is $toolkit (error 35); update it, or use an older toolkit"
 fi
@@ -47,8 +47,9 @@ fi
 printf '\nOptional\n'
 report OpenMP "$OPENMP" "the CPU trainer uses one core; build with gcc, or install clang's libomp"
 report zlib "$ZLIB" "the trainers cannot read .gz files; apt install zlib1g-dev"
-report NumPy "$(module numpy)" "for the tools and some tests: pip install numpy"
+report NumPy "$(module numpy)" "for your own data, the report and some tests: pip install numpy"
 report Pillow "$(module Pillow)" "for pictures and drawings: pip install Pillow"
+report PyArrow "$(module pyarrow)" "for Parquet files: pip install pyarrow"
 report PyTorch "$(module torch)" "for peer benchmarks and some tests: pip install torch"
 report "Nsight Compute" "$(command -v ncu)" 'for `make profile`: install the toolkit'\''s cuda-nsight-compute'
 report compute-sanitizer "$(command -v compute-sanitizer)" 'for `make sanitize`: install the toolkit'\''s cuda-sanitizer'

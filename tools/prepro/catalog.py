@@ -14,6 +14,7 @@ class Known(NamedTuple):
     hashes: tuple[str, ...]  # in the order of idx.NAMES
     wheel: str | None = None  # a pip requirement whose wheel holds the same images
     classes: tuple[str, ...] = ()
+    preparation: str = ""
 
     def matches(self, name: str, array: idx.Array | None) -> bool:
         return array is not None and name in idx.NAMES and digest(array) == self.hashes[idx.NAMES.index(name)]
@@ -58,5 +59,6 @@ KNOWN = {
             "Bag",
             "Ankle boot",
         ),
+        preparation="pictures=plain",
     ),
 }

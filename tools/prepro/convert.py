@@ -1,32 +1,36 @@
-"""Turn what a reader found into a data folder: number the classes, split off a test set, check, and write."""
+"""Turn what a reader found into a data folder: scale, number the classes, split off a test set, check, and write."""
 
 from __future__ import annotations
 
 import random
+import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
-from . import idx, store
+from . import classes, idx, preparation, preview, store
 from .catalog import KNOWN
-from .dataset import MAX_CLASSES, Images, natural
-from .messages import DataError, warn
+from .dataset import BYTES, Hints, Images, Range, describe
+from .messages import DataError, say, warn
 
 UNLABELLED = "unlabelled-images-idx3-ubyte"
 TEST_FRACTION = 0.1
 
 
-def number_classes(sets: list[Images]) -> list[str]:
-    """Where the labels are names, replace them with their places in the sorted list of names, and return that list."""
-    labels = {label for images in sets for label in images.labels or ()}
-    if not any(isinstance(label, str) for label in labels):
-        return []
-    names = sorted({str(label) for label in labels}, key=lambda name: (natural(name), name))
-    if len(names) > MAX_CLASSES:
-        raise DataError(f"{sets[0].origin} has {len(names):,} class names; the limit is {MAX_CLASSES}")
-    numbers = {name: k for k, name in enumerate(names)}
-    for images in sets:
-        images.labels = [numbers[str(label)] for label in images.labels or ()]
-    return names
+def scale(found: list[Images], given: Range | None, folder: Path) -> Range:
+    """Bring the pixels to 0..255. Images without labels follow the training set that is already in `folder`."""
+    text = "" if found[0].labels else store.read_text(folder / store.PREPARATION)
+    stored = re.search(r"range=\S+", text)
+    earlier = preparation.parse(stored[0], found[0].shape, folder).range if stored else None
+    bright = (
+        images.notes[0] == "IDX" and images.dtype == BYTES and re.search(rb"[\x80-\xff]", images.pixels)
+        for images in found
+    )
+    if not given and not earlier and all(bright):  # so that ordinary IDX files need no NumPy
+        return preparation.FULL
+    from . import levels
+
+    return levels.to_bytes(found, given, earlier)
 
 
 def split(images: Images, fraction: float) -> list[Images]:
@@ -39,40 +43,68 @@ def split(images: Images, fraction: float) -> list[Images]:
     for k, label in enumerate(map(int, images.labels or ())):
         labels[k in held].append(label)
         pixels[k in held].extend(images.image(k))
-    print(f"Held out {len(held):,} of {count:,} images at random as the test set (--test-fraction {fraction:g})")
-    return [Images(images.origin, images.size, pixels[side], list(labels[side])) for side in (0, 1)]
+    say(f"Held out {len(held):,} of {count:,} images at random as the test set (--test-fraction {fraction:g})")
+    return [replace(images, pixels=pixels[side], labels=list(labels[side]), places=()) for side in (0, 1)]
 
 
-def check_test_set(train: Images, test: Images) -> None:
-    if train.size != test.size:
-        sizes = [f"{images.size[1]}x{images.size[0]}" for images in (train, test)]
-        raise DataError(f"the training images are {sizes[0]} but the test images {sizes[1]}; use files of the same set")
-    seen = {hash(train.image(k)) for k in range(train.count)}  # 64 bits each: a chance match is negligible
-    if shared := sum(hash(test.image(k)) in seen for k in range(test.count)):
-        warn(f"train and test overlap: {shared:,} of the {test.count:,} test images are also training images")
+def check_sets(sets: list[Images], names: list[str]) -> None:
+    train, trained = sets[0], {int(label) for label in sets[0].labels or ()}
+    if len(trained) == 1:
+        warn("all the training images are of one class, so there is nothing to learn")
+    for test in sets[1:]:
+        seen = {hash(train.image(k)) for k in range(train.count)}  # 64 bits each: a chance match is negligible
+        if shared := sum(hash(test.image(k)) in seen for k in range(test.count)):
+            warn(f"train and test overlap: {shared:,} of the {test.count:,} test images are also training images")
+        if unseen := sorted({int(label) for label in test.labels or ()} - trained):
+            titles = classes.padded(names, max(unseen) + 1)
+            warn(f"the test set has classes with no training image: {', '.join(titles[k] for k in unseen)}")
 
 
 def images_array(images: Images) -> idx.Array:
-    return idx.Array((images.count, *images.size), images.pixels)
+    return idx.Array((images.count, *(images.shape if images.channels > 1 else images.size)), images.pixels)
 
 
-def convert(found: list[Images], out: Path | None, dataset: str | None, fraction: float | None) -> None:
-    for images in found:
-        classes = f"in {len(set(images.labels))} classes" if images.labels else "without labels"
-        size = f"{images.size[1]}x{images.size[0]}"
-        print(f"{images.origin}: {images.count:,} images of {size} {classes} ({'; '.join(images.notes)})")
+def write(folder: Path, arrays: dict[str, idx.Array], names: list[str], prepared: str, may_replace: bool) -> None:
+    """A labelled set replaces the folder's as a whole, so that no test file or class name outlives its training set."""
+    old = [name for name in idx.NAMES if idx.TRAIN[0] in arrays and (folder / name).is_file()]
+    differs = any(store.read_if_sound(folder / name) not in (None, arrays.get(name)) for name in old)
+    if differs and not may_replace:
+        raise DataError(f"{folder} holds other data; choose a new folder with --out, or replace it with --out {folder}")
+    store.write(folder, arrays, names, prepared)
+    if differs:
+        warn(f"replaced the data set that was in {folder}")
+    stale = [name for name in old if name not in arrays] + [store.CLASSES] * (differs and not names)
+    for name in stale + [store.PREPARATION] * (bool(old) and not prepared):
+        (folder / name).unlink(missing_ok=True)
+
+
+def convert(found: list[Images], hints: Hints, out: Path | None, dataset: str | None, fraction: float | None) -> None:
     sets = [images for images in found if images.labels]
     unlabelled = [images for images in found if not images.labels]
+    if len(found) > 1 and not found[0].labels:
+        raise DataError(f"the training set, {found[0].origin}, has no labels; pictures need one folder a class")
     if len(sets) > 2 or len(unlabelled) > 1:
         raise DataError("that is more than a training set and a test set; point --from at one of them")
+    if found[0].shape != found[-1].shape:
+        shapes = [describe(images.shape) for images in (found[0], found[-1])]
+        raise DataError(
+            f"the training images are {shapes[0]} but the test images {shapes[1]}; use files of the same set"
+        )
 
-    names = number_classes(sets)
+    span = scale(found, hints.range, out or Path("data", dataset or "mnist"))
+    names = classes.number(sets)
+    for images in found:
+        notes = "; ".join(images.notes)
+        labelled = f"in {len(set(images.labels))} classes" if images.labels else "without labels"
+        say(f"{images.origin}: {images.count:,} images of {describe(images.shape)} {labelled} ({notes})")
     if len(sets) == 2 and fraction is not None:
         warn("--test-fraction is not used, since the source has its own test set")
     if len(sets) == 1 and fraction != 0:
         sets = split(sets[0], fraction or TEST_FRACTION)
-    if len(sets) == 2:
-        check_test_set(*sets)
+    prepared = ""
+    if sets:
+        check_sets(sets, names)
+        prepared = preparation.measure(sets[0], hints.drawings, span).text(sets[0].shape)
 
     arrays = {UNLABELLED: images_array(unlabelled[0])} if unlabelled else {}
     for images, (images_name, labels_name) in zip(sets, (idx.TRAIN, idx.TEST)):
@@ -83,28 +115,18 @@ def convert(found: list[Images], out: Path | None, dataset: str | None, fraction
         if all(known.matches(name, arrays.get(name)) for name in reversed(idx.NAMES)):  # the smallest file first
             if dataset not in (None, key):
                 raise DataError(f"these files are {known.title}; pass --dataset {key}")
-            print(f"This is {known.title}: all four hashes are right")
-            dataset, names = key, list(known.classes)
+            say(f"This is {known.title}: all four hashes are right")
+            dataset, names, prepared = key, list(known.classes), known.preparation
 
     folder = out or Path("data", dataset or "mnist")
-    # A labelled set replaces the folder's as a whole, so that no test file or class name outlives its training set.
-    old = [name for name in (*idx.NAMES, store.CLASSES) if sets and (folder / name).is_file()]
-    differing = [n for n in old if n in idx.NAMES and store.read_if_sound(folder / n) not in (None, arrays.get(n))]
-    if differing and not out:
-        raise DataError(f"{folder} holds other data; choose a new folder with --out, or replace it with --out {folder}")
-    store.write(folder, arrays, names)
-    if differing:
-        warn(f"replaced the data set that was in {folder}")
-    for name in old:
-        if name not in arrays and not (name == store.CLASSES and names):
-            (folder / name).unlink()
-
+    write(folder, arrays, names, prepared, out is not None)
+    preview.show((sets or unlabelled)[0], names)
     if sets:
         tests = f"{sets[1].count:,}" if sets[1:] else "no"
-        print(f"Wrote {sets[0].count:,} training images and {tests} test images to {folder}")
+        say(f"Wrote {sets[0].count:,} training images and {tests} test images to {folder}")
         if names:
-            print(f"Class names, from class 0 on, are in {folder / store.CLASSES}")
-        print(f"Train on them with: ./train_mlp --data {shlex.quote(str(folder))}")
+            say(f"Class names, from class 0 on, are in {folder / store.CLASSES}")
+        say(f"Train on them with: ./train_mlp --data {shlex.quote(str(folder))}")
     if unlabelled:
-        print(f"Wrote {unlabelled[0].count:,} unlabelled images to {folder / UNLABELLED}")
-        print(f"Classify them with: ./train_mlp --load MODEL --predict {shlex.quote(str(folder / UNLABELLED))}")
+        say(f"Wrote {unlabelled[0].count:,} unlabelled images to {folder / UNLABELLED}")
+        say(f"Classify them with: ./train_mlp --load MODEL --predict {shlex.quote(str(folder / UNLABELLED))}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -11,56 +11,81 @@ from typing import NamedTuple
 from .messages import DataError
 
 MAX_CLASSES = 256  # a label is one byte
+MAX_PIXELS = 65536  # the trainers' limit, over all of an image's channels
+BYTES = "u1"
+ROLES = {"train": "train(ing)?", "test": "test(ing)?|t10k", "validation": "val(id(ation)?)?|dev|eval"}
+
+Range = tuple[float, float]  # the values that become 0 and 255
 
 
 class Hints(NamedTuple):
-    """What the user said about the source on the command line."""
+    """What the user said about the source on the command line. Each field has the name of its flag."""
 
     label_column: str | None = None
     size: tuple[int, int] | None = None  # (height, width)
     drawings: bool = False
+    color: bool = False
+    label_folder: str | None = None
+    range: Range | None = None
 
 
 @dataclass
 class Images:
     origin: Path
     size: tuple[int, int]  # (height, width)
-    pixels: bytes | bytearray  # (count, height, width)
+    pixels: bytes | bytearray  # (count, channels, height, width) values of `dtype`
     labels: list[int] | list[str] | None  # (count,): class numbers, or class names
     notes: list[str] = field(default_factory=list)  # what the reader decided, for the user to see
+    channels: int = 1
+    dtype: str = BYTES  # as NumPy spells it; the last digit is a value's size
+    classes: Sequence[str] = ()  # where the source names its class numbers
+    files: Sequence[Path] = ()  # those that were read, besides `origin`
+    places: Sequence[str] = ()  # (count,): where each image came from, for messages
+    from_pictures: bool = False
+    resized: bool = False
 
     @property
     def area(self) -> int:
-        return self.size[0] * self.size[1]
+        return self.channels * self.size[0] * self.size[1]
 
     @property
     def count(self) -> int:
-        return len(self.pixels) // self.area
+        return len(self.pixels) // (self.area * int(self.dtype[-1]))
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return (self.channels, *self.size)
 
     def image(self, index: int) -> bytes:
         area = self.area
         return bytes(self.pixels[index * area : (index + 1) * area])
 
+    def place(self, index: int) -> str:
+        return self.places[index] if self.places else f"{self.origin}, image {index}"
+
     def __post_init__(self) -> None:
         if not self.pixels:
             raise DataError(f"{self.origin} holds no images")
+        if self.area > MAX_PIXELS:
+            raise DataError(f"{self.origin}: {describe(self.shape)} is over {MAX_PIXELS:,} values; shrink the images")
         if self.labels is not None and len(self.labels) != self.count:
             raise DataError(
                 f"{self.origin} has {self.count:,} images but {len(self.labels):,} labels; use files of the same set"
             )
 
 
+def describe(shape: Sequence[int]) -> str:
+    """(channels, height, width) in words."""
+    return f"{shape[2]}x{shape[1]}" + " in colour" * (shape[0] > 1)
+
+
 def role(name: str) -> str | None:
-    """'train' or 'test' where a word in a file's or folder's name says so."""
-    words = set(re.split(r"[^a-z]+", name.lower().replace("t10k", "test")))
-    return "train" if words & {"train", "training"} else "test" if words & {"test", "testing"} else None
-
-
-def visible(paths: Iterable[Path]) -> list[Path]:
-    """The paths in natural order (2 before 10), without the hidden files that desktops and notebooks leave."""
-    kept = (path for path in paths if not path.name.startswith((".", "__MACOSX")))
-    return sorted(kept, key=lambda path: natural(str(path)))
+    """'train', 'test' or 'validation' where a word in a file's or folder's name says so, as in trainingSet."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    pattern = r"(?<![a-z])({})(sets?|data(set)?|images|imgs)?(?![a-z])"
+    return next((key for key, word in ROLES.items() if re.search(pattern.format(word), words)), None)
 
 
 def natural(name: str) -> list[str | int]:
+    """A key that sorts 2 before 10."""
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]

@@ -94,5 +94,5 @@ def ensure(known: Known, folder: Path) -> None:
         backups = (path.with_name(f"{path.name}.old{n or ''}") for n in itertools.count())
         backup = path.rename(next(backup for backup in backups if not backup.exists()))
         warn(f"{path} was not {known.title}'s file; it is kept as {backup.name}")
-    store.write(folder, arrays, known.classes)
+    store.write(folder, arrays, known.classes, known.preparation)
     print(f"Wrote {known.title} to {folder}; all four hashes are right")

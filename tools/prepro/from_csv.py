@@ -2,40 +2,46 @@
 
 from __future__ import annotations
 
+import contextlib
 from operator import itemgetter
 from pathlib import Path
 
-from . import csv_layout
-from .csv_layout import Layout, number
+import numpy as np
+from numpy.typing import NDArray
+
+from . import csv_layout, levels
+from .csv_columns import Roles, hot, number
+from .csv_layout import Layout
 from .dataset import MAX_CLASSES, Hints, Images
 from .messages import DataError, warn
 
-MAX_SPELLINGS = 1 << 17  # bounds the memory that a file of all-different floats takes
+SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+BYTE = {str(value): value for value in range(256)}
 
 
-class Levels(dict[str, int]):
-    """Cell text -> grey level. A file spells its 256 levels in few ways, so nearly every cell is one look-up."""
+def read_pixels(place: str, cells: tuple[str, ...], columns: list[int]) -> NDArray[np.generic]:
+    with contextlib.suppress(KeyError):  # the usual spelling, for which a look-up is faster than parsing
+        return np.frombuffer(bytes(map(BYTE.__getitem__, cells)), np.uint8)
+    with contextlib.suppress(ValueError):
+        if np.isfinite(values := np.array(cells, float)).all():
+            return values
+    numbers = [number(cell) for cell in cells]  # with decimal commas, or a fault
+    if None in numbers:
+        k = numbers.index(None)
+        problem = (
+            f"{cells[k][:40]!r} is not a number; correct it" if cells[k].strip() else "the cell is empty; fill it in"
+        )
+        raise DataError(f"{place}, column {columns[k] + 1}: {problem} or remove the row")
+    return np.array(numbers, float)
 
-    def __init__(self, scale: int) -> None:
-        self.scale = scale
 
-    def __missing__(self, cell: str) -> int:
-        value = number(cell)
-        if value is None or not -0.5 < value * self.scale < 255.5:
-            raise KeyError(cell)
-        level = round(value * self.scale)
-        if len(self) < MAX_SPELLINGS:
-            self[cell] = level
-        return level
-
-
-def explain_pixel(cell: str, scale: int) -> str:
-    if not cell.strip():
-        return "the cell is empty; fill it in or remove the row"
-    if number(cell) is None:
-        return f"{cell[:40]!r} is not a number; correct it or remove the row"
-    span = "0..255" if scale == 1 else "0..1, the range of the other rows"
-    return f"the pixel {cell.strip()[:40]} is outside {span}; export pixels as 0..255 or 0..1, without standardising"
+def read_label(place: str, cells: list[str], roles: Roles) -> str:
+    if len(roles.label) == 1:
+        return cells[roles.label[0]].strip()
+    marks = [hot(cells[k]) for k in roles.label]
+    if marks.count(1) != 1 or marks.count(0) != len(marks) - 1:
+        raise DataError(f"{place}: the one-hot label is not one 1 among zeros; correct it or remove the row")
+    return roles.classes[marks.index(1)]
 
 
 def read_labels(path: Path, cells: list[tuple[int, str]]) -> list[int] | list[str]:
@@ -50,40 +56,36 @@ def read_labels(path: Path, cells: list[tuple[int, str]]) -> list[int] | list[st
                 f"{path}, line {line}: the label {cell[:40]!r} is not a whole number from 0 to {MAX_CLASSES - 1}; "
                 "correct it, or say where the labels are with --label-column"
             )
+    if cells[-1][1].lower() in SUMMARIES and sum(cell == cells[-1][1] for _, cell in cells) == 1:
+        raise DataError(f"{path}, line {cells[-1][0]}: {cells[-1][1]!r} sums up the other rows; remove that row")
     if named:
         return [cell for _, cell in cells]
     return [int(values[cell] or 0) for _, cell in cells]
 
 
 def convert(path: Path, layout: Layout) -> Images:
-    levels, pick = Levels(layout.scale), itemgetter(*layout.pixels)
-    pixels, labels = bytearray(), []
+    roles = layout.roles
+    pick, needed = itemgetter(*roles.pixels), max(roles.pixels + roles.label) + 1
+    pixels, labels, places = levels.Pixels(), [], []
     for line, text in csv_layout.lines(path):
         if line < layout.first_line or text in layout.preamble:  # files that were joined repeat their header
             continue
-        cells = csv_layout.split(text, layout.delimiter)
-        if len(cells) != layout.width or not cells[layout.pixels[-1]] or text.startswith("#"):
+        cells, place = csv_layout.split(text, layout.delimiter), f"{path}, line {line}"
+        if len(cells) != layout.width or not cells[roles.pixels[-1]] or text.startswith("#"):
             if csv_layout.is_remark(cells):
-                warn(f"{path}, line {line}: skipped {text[:40]!r}")
+                warn(f"{place}: skipped {text[:40]!r}")
                 continue
-            if len(cells) < layout.needed or any(cells[layout.width :]):
+            if len(cells) < needed or any(cells[layout.width :]):
                 raise DataError(
-                    f"{path}, line {line}: {len(cells)} columns where line {layout.first_line} has {layout.width}; "
+                    f"{place}: {len(cells)} columns where line {layout.first_line} has {layout.width}; "
                     "complete or remove the row"
                 )
-        try:
-            image = bytes(map(levels.__getitem__, pick(cells)))
-        except KeyError as error:
-            column = next(k for k in layout.pixels if cells[k] == error.args[0])
-            problem = explain_pixel(cells[column], layout.scale)
-            raise DataError(f"{path}, line {line}, column {column + 1}: {problem}") from None
-        nearly_black = layout.scale == 1 and not image.strip(b"\0\1")
-        if nearly_black and any(0 < (number(cell) or 0) < 1 for cell in set(pick(cells))):
-            raise DataError(f"{path}, line {line}: pixels are 0..1 here and 0..255 in other rows; use one range")
-        pixels += image
-        if layout.label is not None:
-            labels.append((line, cells[layout.label].strip()))
-    return Images(path, layout.size, pixels, read_labels(path, labels) if labels else None, layout.notes)
+        pixels.add(read_pixels(place, pick(cells), roles.pixels))
+        places.append(place)
+        if roles.label:
+            labels.append((line, read_label(place, cells, roles)))
+    classes = read_labels(path, labels) if labels else None
+    return Images(path, layout.size, pixels.data, classes, layout.notes, dtype=pixels.dtype, places=places)
 
 
 def read(path: Path, hints: Hints) -> Images:

@@ -2,39 +2,70 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from . import pictures
-from .dataset import MAX_CLASSES, Hints, Images, role
-from .messages import DataError, warn
+import numpy as np
+from PIL import Image
 
-MAX_PIXELS = 65536  # the trainers' limit
+from . import classes, drawings, levels, pictures
+from .dataset import MAX_PIXELS, Hints, Images, describe, role
+from .messages import DataError
+from .preparation import SIDE
 
 
-def read_set(folder: Path, files: list[Path], hints: Hints) -> Images:
-    pixels, size = bytearray(), (pictures.SIDE,) * 2 if hints.drawings else hints.size
-    for path in files:
+def collect(
+    origin: Path, loaded: Iterable[tuple[str, Image.Image]], labels: list[int] | list[str] | None, hints: Hints
+) -> Images:
+    """`loaded` gives each picture with the name that a message calls it by."""
+    pixels, places, deep, coloured, resized = levels.Pixels(), [], [], False, False
+    size, channels = (SIDE, SIDE) if hints.drawings else hints.size, 3 if hints.color else 1
+    for place, image in loaded:
+        places.append(place)
         if hints.drawings:
-            pixels += pictures.prepare(path)
+            pixels.add(drawings.prepare(image, place))
             continue
-        grey = pictures.load(path)
-        size = size or (grey.height, grey.width)
-        if size[0] * size[1] > MAX_PIXELS:
-            raise DataError(f"{path}: {size[1]}x{size[0]} is over {MAX_PIXELS:,} pixels; resize with --size 28x28")
-        if not hints.size and size != (grey.height, grey.width):
+        size = size or (image.height, image.width)
+        if channels * math.prod(size) > MAX_PIXELS:
+            shape = describe((channels, *size))
+            raise DataError(f"{place}: {shape} is over {MAX_PIXELS:,} values; resize with --size 28x28")
+        resized |= size != (image.height, image.width)
+        if resized and not hints.size:
             raise DataError(
-                f"{path} is {grey.width}x{grey.height} but {files[0]} is {size[1]}x{size[0]}; "
+                f"{place} is {image.width}x{image.height} but {places[0]} is {size[1]}x{size[0]}; "
                 "resize them all with --size 28x28, or with --drawings"
             )
-        pixels += grey.resize((size[1], size[0])).tobytes()
-    assert size
+        coloured = coloured or (image.mode == "RGB" and bool(np.ptp(np.asarray(image), axis=2).any()))
+        deep.append(image.mode == "F")
+        pixels.add(pictures.planes(image, (channels, *size)))
 
-    names = [path.relative_to(folder).parts[0] for path in files if path.parent != folder]
-    labels: list[int] | list[str] | None = names or None
-    if names and all(name.isdecimal() and int(name) < MAX_CLASSES for name in names):
-        labels = [int(name) for name in names]
-    notes = ["pictures", "one folder a class" if names else "in the order of their names"]
-    return Images(folder, size, pixels, labels, notes + ["prepared as MNIST's were"] * hints.drawings)
+    notes = ["prepared as MNIST's were"] * hints.drawings + ["resized"] * resized
+    notes += ["made grey, though --color would keep the colours"] * (coloured and not hints.color)
+    images = Images(origin, size or (1, 1), pixels.data, labels, notes, channels, pixels.dtype, places=places)
+    if any(deep) and not all(deep):  # the 8-bit pictures are on their scale already
+        values = levels.rows(images)
+        places = [place for place, is_deep in zip(places, deep) if is_deep]
+        part = replace(images, pixels=values[deep].tobytes(), labels=None, notes=[], places=places)
+        levels.to_bytes([part], None, None)
+        values[deep] = levels.rows(part)
+        notes.append(f"{len(places):,} of more than 8 bits, with {part.notes[0]}")
+    return replace(images, from_pictures=True, resized=resized)
+
+
+def load_each(files: list[Path]) -> Iterator[tuple[str, Image.Image]]:
+    for path in files:
+        with path.open("rb") as file:
+            yield str(path), pictures.load(file, path)
+
+
+def read_set(folder: Path, files: list[Path], names: list[str], hints: Hints) -> list[Images]:
+    images = collect(folder, load_each(files), classes.as_numbers(names) if names else None, hints)
+    images.notes[:0] = ["pictures", "one folder a class" if names else "in the order of their names"]
+    images.files = files
+    return [images]
 
 
 def read(folder: Path, files: list[Path], hints: Hints) -> list[Images]:
@@ -44,19 +75,26 @@ def read(folder: Path, files: list[Path], hints: Hints) -> list[Images]:
         if path.parent != folder:
             children.setdefault(path.relative_to(folder).parts[0], []).append(path)
     if not children:
-        return [read_set(folder, files, hints)]
+        return read_set(folder, files, [], hints)
     nested = [path for paths in children.values() for path in paths]
-    if len(nested) < len(files):
-        warn(f"{folder}: skipped {len(files) - len(nested)} pictures that are in no class's folder")
 
     # A folder of folders is a split or an archive's wrapper; a folder of pictures called "train" may be a class.
-    deep = {name for name, paths in children.items() if any(path.parent != folder / name for path in paths)}
-    splits = {role(name): name for name in children}
-    if splits.get("train") in deep:
-        chosen = [splits[key] for key in ("train", "test") if key in splits]
-        if skipped := [name for name in children if name not in chosen]:
-            warn(f"{folder}: skipped {', '.join(skipped)}; only the train and test folders are read")
-        return [images for name in chosen for images in read(folder / name, children[name], hints)]
-    if len(children) == 1 and deep:
-        return read(folder / deep.pop(), nested, hints)
-    return [read_set(folder, nested, hints)]
+    inner = {
+        name: {path.parent.name for path in paths if path.parent != folder / name} for name, paths in children.items()
+    }
+    train, test, validation = (
+        [name for name in children if role(name) == key] for key in ("train", "test", "validation")
+    )
+    splits = train + (test or validation)
+    if len(splits) == 2 and len(train) == 1:
+        return [images for name in splits for images in read(folder / name, children[name], hints)]
+    if len(children) == 1 and any(inner.values()):
+        return read(folder / next(iter(children)), nested, hints)
+    shared = any(count > 1 for count in Counter(name for names in inner.values() for name in names).values())
+    if not hints.label_folder and (shared or len(splits) > 1 or any(inner[name] for name in splits)):
+        raise DataError(
+            f"the folders in {folder} ({', '.join(list(children)[:9])}) could be splits or classes; name the splits "
+            "with --from and --test-from, or say where in a path the class is: --label-folder first or last"
+        )
+    position = -2 if hints.label_folder == "last" else 0
+    return read_set(folder, nested, [path.relative_to(folder).parts[position] for path in nested], hints)

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from .dataset import BYTES
 from .messages import DataError
 
 TRAIN = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte")
@@ -19,16 +20,18 @@ TEST = ("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
 NAMES = TRAIN + TEST
 
 UBYTE, INT32 = 0x08, 0x0C
+TYPES = {UBYTE: BYTES, 0x09: "i1", 0x0B: ">i2", INT32: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 CHUNK = 1 << 20
 MAX_BYTES = 1 << 34  # 16 GiB, 365 times MNIST's training images
 UNPACK_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError)
 
 
 class Array(NamedTuple):
-    """The contents of an IDX file of unsigned bytes."""
+    """The contents of an IDX file. Only unsigned bytes are written."""
 
     shape: tuple[int, ...]
     data: bytes | bytearray
+    dtype: str = BYTES
 
     def header(self) -> bytes:
         return struct.pack(f">HBB{len(self.shape)}I", 0, UBYTE, len(self.shape), *self.shape)
@@ -63,19 +66,19 @@ def explain_foreign(start: bytes) -> str:
 
 
 def read(path: Path) -> Array:
-    """Read an IDX file of bytes, or the class column of a table of 32-bit labels such as QMNIST's."""
+    """Read an IDX file. Of a table of 32-bit labels such as QMNIST's, read the class column."""
     with unpacked(path) as file:
         magic = file.read(4)
         if len(magic) < 4 or magic[:2] != b"\0\0" or not 1 <= magic[3] <= 4:
             raise DataError(f"{path} is not an IDX file: {explain_foreign(magic + file.read(32))}")
         kind, rank = magic[2:]
-        if kind != UBYTE and not (kind == INT32 and rank <= 2):
+        if kind not in TYPES:
             raise DataError(f"{path} holds IDX type {kind:#04x}; save it as unsigned bytes (type 0x08)")
         sizes = file.read(4 * rank)
         if len(sizes) < 4 * rank:
             raise DataError(f"{path} ends inside its header; download it again")
         shape = struct.unpack(f">{rank}I", sizes)
-        width = 4 if kind == INT32 else 1
+        width = int(TYPES[kind][-1])
         expected = math.prod(shape) * width
         # Grow with the bytes that really arrive, so that a header's claim allocates nothing.
         data = bytearray()
@@ -92,8 +95,8 @@ def read(path: Path) -> Array:
         raise DataError(f"{path} {problem} the {expected:,} bytes that its header announces; download it again")
     if not data:
         raise DataError(f"{path} holds nothing ({dimensions} values); get the original file")
-    if kind == UBYTE:
-        return Array(shape, data)
+    if kind != INT32 or rank > 2:
+        return Array(shape, data, TYPES[kind])
     row = expected // shape[0]
     if any(any(data[high::row]) for high in range(3)):
         raise DataError(f"{path} has a label outside 0..255; number the classes from 0")

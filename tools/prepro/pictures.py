@@ -1,83 +1,86 @@
-"""Turn picture files into grey images, and drawings into images like MNIST's."""
+"""Decode picture files, and bring one to the form of a training set's images."""
 
 from __future__ import annotations
 
-import itertools
 from pathlib import Path
+from typing import IO, Any
 
-from PIL import Image, ImageChops, ImageFilter, ImageOps, ImageStat
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
 
-from .messages import DataError
+from . import drawings, levels, preparation
+from .messages import DataError, warn
+from .preparation import FULL, STANDARD, Preparation
 
-SIDE, BOX = 28, 20  # MNIST fits each digit into 20 x 20 pixels, inside a frame of 28 x 28
-STROKE = 1.8  # the median width of its strokes, in pixels, as thicken() measures it
-ZOOM = 4  # strokes are widened at this magnification
-NOISE = 0.15  # marks fainter than this share of the strongest are paper grain or JPEG ripple
+OPAQUE = 250
 
 
-def load(path: Path) -> Image.Image:
-    """A picture in 8-bit grey, the right way up, with any transparency filled in."""
+def is_picture(path: Path) -> bool:
+    try:
+        with Image.open(path):
+            return True
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+
+
+def flatten(image: Image.Image) -> Image.Image:
+    """RGB, with any transparency filled in."""
+    rgba = image.convert("RGBA")
+    alpha = rgba.getchannel("A")
+    if alpha.getextrema() == (255, 255):
+        return rgba.convert("RGB")
+    box, levels_seen, cover = alpha.getbbox(), np.asarray(rgba.convert("L")), np.asarray(alpha)
+    solid = cover >= OPAQUE
+    if solid.any() and solid.sum() > 0.6 * solid.any(0).sum() * solid.any(1).sum() and np.ptp(levels_seen[solid]) > 16:
+        # A sheet with something on it: its margins, corners and shadow become more of the sheet.
+        paper = tuple(int(value) for value in np.median(np.asarray(rgba)[solid][:, :3], axis=0))
+        alpha = Image.fromarray(solid)
+    else:  # strokes on nothing: the background becomes their opposite
+        paper = (0 if box and np.average(levels_seen, weights=cover) > 127 else 255,) * 3
+    return Image.composite(rgba.convert("RGB"), Image.new("RGB", rgba.size, paper), alpha)
+
+
+def load(file: IO[bytes], where: object) -> Image.Image:
+    """A picture the right way up: L or RGB with 8 bits, or F with the values of any deeper grey."""
+    try:
+        opened = Image.open(file)
+        if getattr(opened, "n_frames", 1) > 1 and opened.format != "MPO":  # a camera's second frame is a preview
+            warn(f"{where} has several frames, and only the first is read")
+        image = ImageOps.exif_transpose(opened)
+        if image.mode[0] in "IF":
+            return Image.fromarray(np.asarray(image).astype(np.float32))
+        return image if image.mode in ("L", "RGB") and "transparency" not in image.info else flatten(image)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise DataError(f"{where} is damaged or is not a picture; save it as PNG or JPEG") from error
+
+
+def planes(image: Image.Image, shape: tuple[int, int, int]) -> NDArray[Any]:
+    """A loaded picture, resized to (channels, height, width)."""
+    if image.mode == "F":  # a filter that overshoots would widen the range
+        return np.broadcast_to(np.asarray(image.resize(shape[:0:-1], Image.Resampling.BILINEAR)), shape)
+    resized = np.asarray(image.convert("RGB" if shape[0] > 1 else "L").resize(shape[:0:-1]))
+    return np.atleast_3d(resized).transpose(2, 0, 1)
+
+
+def as_trained(path: Path, shape: tuple[int, int, int], how: Preparation) -> tuple[bytes, str]:
+    """A picture as the training set would hold it, and a remark on anything unusual that this took."""
     with path.open("rb") as file:
-        try:
-            image = ImageOps.exif_transpose(Image.open(file))
-            if image.mode.startswith("I"):  # 16-bit grey, which a plain conversion would clip
-                image = image.convert("I").point(lambda value: value * (1 / 257) + 0.5)
-            grey, alpha = image.convert("RGBA").convert("LA").split()
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise DataError(f"{path} is damaged or is not a picture; save it as PNG or JPEG") from error
-    # What is transparent becomes the opposite of what is drawn.
-    light = alpha.getbbox() and ImageStat.Stat(grey, alpha).mean[0] > 127
-    return Image.composite(grey, Image.new("L", grey.size, 0 if light else 255), alpha)
+        image = load(file, path)
+    values = planes(image, shape)
+    if not np.isfinite(values).all():
+        raise DataError(f"{path} holds NaN or infinity; save it as PNG or JPEG")
+    span = how.range
+    if image.mode != "F":  # a set of 0..16 says nothing about an ordinary picture
+        span = span if span[0] >= 0 and values.max() <= span[1] < 255 else FULL
+    elif span == FULL:
+        span = next((span for span in sorted(STANDARD) if values.max() <= span[1] * (1 + levels.SLACK)), STANDARD[-1])
+    pixels = levels.scale(values, span)
+    opposite = {how.background, preparation.background(pixels.tobytes(), shape[2])} == {"dark", "light"}
 
-
-def paper_level(grey: Image.Image) -> int:
-    """The median grey along the edges."""
-    width, height = grey.size
-    edges = ((0, 0, width, 1), (0, height - 1, width, height), (0, 0, 1, height), (width - 1, 0, width, height))
-    levels = sorted(itertools.chain.from_iterable(grey.crop(edge).tobytes() for edge in edges))
-    return levels[len(levels) // 2]
-
-
-def stretch(ink: Image.Image, floor: float = 0) -> Image.Image:
-    """Map the strongest ink to 255, and everything up to `floor` of it to 0."""
-    top = max(ink.tobytes())
-    return ink.point([round(255 * v / top) if top >= v > floor * top else 0 for v in range(256)])
-
-
-def fit(ink: Image.Image, side: int) -> Image.Image:
-    """Crop to the ink, and scale it so that its longer side is `side`."""
-    ink = ink.crop(ink.getbbox())
-    width, height = (max(1, round(length * side / max(ink.size))) for length in ink.size)
-    return stretch(ink.resize((width, height), Image.Resampling.LANCZOS), NOISE)
-
-
-def thicken(ink: Image.Image) -> Image.Image:
-    """Widen a thin pen's strokes to MNIST's width."""
-    ink = ImageOps.expand(ink, ZOOM * 2)
-    for _ in range(ZOOM * 2):
-        # Growing a stroke of width w by a pixel on each side multiplies its ink by (w + 2) / w.
-        grown = ink.filter(ImageFilter.MaxFilter(3))
-        before, after = sum(ink.tobytes()), sum(grown.tobytes())
-        if 2 * before >= (ZOOM * STROKE - 1) * (after - before):  # one more would overshoot by more than it gains
-            break
-        ink = grown
-    return ink
-
-
-def prepare(path: Path) -> bytes:
-    """A drawing as MNIST would hold it: light on black, full contrast, bold, fitted to the box, centred by mass."""
-    grey = load(path)
-    paper = Image.new("L", grey.size, paper_level(grey))
-    darker, lighter = ImageChops.subtract(paper, grey), ImageChops.subtract(grey, paper)
-    ink = stretch(max(darker, lighter, key=lambda image: ImageStat.Stat(image).sum2[0]), NOISE)
-    if not ink.getbbox():
-        raise DataError(f"{path} is blank; draw a digit on it")
-    ink = fit(thicken(fit(ink, ZOOM * BOX)), BOX)
-
-    pixels, width = ink.tobytes(), ink.width
-    mass = sum(pixels) or 1
-    x = sum(k % width * value for k, value in enumerate(pixels)) / mass
-    y = sum(k // width * value for k, value in enumerate(pixels)) / mass
-    frame = Image.new("L", (SIDE, SIDE))
-    frame.paste(ink, (round(SIDE / 2 - x), round(SIDE / 2 - y)))
-    return frame.tobytes()
+    if how.pictures == "drawing" or (how.pictures == "centred" and (opposite or image.size != shape[:0:-1])):
+        pixels = drawings.prepare(image, path)
+        return (255 - pixels if how.background == "light" else pixels).tobytes(), ""
+    if opposite:
+        return (255 - pixels).tobytes(), f"inverted, since the training images have a {how.background} background"
+    return pixels.tobytes(), ""

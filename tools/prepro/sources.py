@@ -1,83 +1,136 @@
-"""Recognise what --from points at, and hand it to its reader."""
+"""Recognise what --from points at, and hand it to its reader. Readers that need a package are imported on use."""
 
 from __future__ import annotations
 
+import re
+import shutil
+import tempfile
 import zipfile
 from pathlib import Path
 
-from . import from_csv, from_idx, idx
-from .dataset import Hints, Images, role, visible
-from .messages import DataError
+from . import folders, foreign, from_idx, idx, messages
+from .dataset import Hints, Images, role
+from .messages import DataError, warn
 
-PICTURES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm", ".tif", ".tiff", ".webp"}
-TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".npz")
-REFUSALS = {
-    b"\x80": "a pickle, which can run code when loaded; if you trust it, load it and write it out with numpy.savez",
-    b"PAR1": "a Parquet file; export it with one column a pixel, using pandas.read_parquet(...).to_csv(...)",
-    b"\x93NUMPY": "a lone NumPy array; save images and labels together, with numpy.savez(file, x_train=x, y_train=y)",
-    b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
+PICTURES = {
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".bmp",
+    ".gif",
+    ".pgm",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".avif",
+    ".heic",
 }
-
-
-def walk(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
-    """The visible files at any depth. Links to folders are followed, unless they lead back up."""
-    real = folder.resolve()
-    if real in above:
-        return []
-    entries = visible(folder.iterdir())
-    return [file for path in entries for file in (walk(path, above | {real}) if path.is_dir() else [path])]
+TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".npz", ".parquet", ".csv.zip")
+CIFAR = re.compile(r"(data_batch_\d+|test_batch)\.bin")
+SHARD = re.compile(r"(-\d+-of-\d+[-\w]*|^\d+)(?=\.parquet$)")  # train-00000-of-00002.parquet, train/0000.parquet
 
 
 def read_pictures(folder: Path, files: list[Path], hints: Hints) -> list[Images]:
-    from . import from_pictures  # needs Pillow
+    from . import from_pictures, pictures
 
-    return from_pictures.read(folder, files, hints)
+    chosen = [path for path in files if path.suffix.lower() in PICTURES or pictures.is_picture(path)]
+    return from_pictures.read(folder, chosen, hints)
 
 
-def read_file(path: Path, hints: Hints) -> list[Images]:
+def read_zip(path: Path, hints: Hints) -> list[Images]:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        messages.SHOWN_AS[temporary] = str(path)
+        try:
+            with zipfile.ZipFile(path) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+                if size > min(idx.MAX_BYTES, shutil.disk_usage(folder).free):
+                    raise DataError(f"{path} unpacks to {size / 1e9:.1f} GB, too much; unpack it and give the folder")
+                archive.extractall(folder)
+        except (zipfile.BadZipFile, RuntimeError, UnicodeError, *idx.UNPACK_ERRORS) as error:
+            raise DataError(f"{path} cannot be unpacked ({error}); download it again, or unpack it") from error
+        top = folders.entries(folder)
+        found = read_folder(top[0] if len(top) == 1 and top[0].is_dir() else folder, hints)
+    for images in found:
+        images.files = [path]
+    return found
+
+
+def read_files(files: list[Path], hints: Hints) -> list[Images]:
+    """One file of any kind, or the batches or shards of one set."""
+    path = files[0]
+    if CIFAR.fullmatch(path.name):
+        from . import from_cifar
+
+        return [from_cifar.read(files, hints)]
     with idx.unpacked(path) as file:
-        start = file.read(32)
-    for magic, what in REFUSALS.items():
-        if start.startswith(magic):
-            raise DataError(f"{path} is {what}")
-    if start.startswith(b"\0\0") or from_idx.NAME.fullmatch(path.name):
-        return from_idx.read_file(path)
+        start = file.read(foreign.HEAD)
+    foreign.refuse(path, start)
     if path.suffix.lower() in PICTURES:
         return read_pictures(path.parent, [path], hints)
-    if start.startswith(b"PK\3\4"):
-        if path.suffix != ".npz" and not zipfile.is_zipfile(path):
-            raise DataError(f"{path} is a damaged archive; download it again")
-        if path.suffix != ".npz":
-            remedy = "save the sheet as CSV" if path.suffix in (".xlsx", ".ods") else "unpack it and give the folder"
-            raise DataError(f"{path} is an archive or a workbook; {remedy}")
-        from . import from_npz  # needs NumPy
+    if start.startswith(b"\0\0") or from_idx.NAME.fullmatch(path.name):
+        return from_idx.read_file(path, hints)
+    if start.startswith(b"PAR1"):
+        from . import from_parquet
+
+        return [from_parquet.read(files, hints)]
+    if start.startswith(b"PK\3\4") and path.suffix.lower() == ".npz":
+        from . import from_npz
 
         return from_npz.read(path, hints)
+    if start.startswith(b"PK\3\4"):
+        return read_zip(path, hints)
+    from . import from_csv
+
     return [from_csv.read(path, hints)]
 
 
+def choose_tables(folder: Path, tables: list[Path]) -> list[list[Path]]:
+    """The files of the only set, or of the training set and then of the test set."""
+    sets: dict[Path, list[Path]] = {}
+    for path in tables:
+        name = "train" if path.name.startswith("data_batch_") else SHARD.sub("", path.name)
+        sets.setdefault(path.parent.relative_to(folder) / name, []).append(path)
+    roles = {name: role(name.name) or role(name.parent.name) for name in sets}
+    train, test, validation = (
+        [sets[name] for name in sets if roles[name] == key] for key in ("train", "test", "validation")
+    )
+    if len(sets) > 1 and (len(train) != 1 or len(test or validation) > 1):
+        names = ", ".join(str(files[0].relative_to(folder)) for files in sets.values())
+        raise DataError(f"{folder} holds {names}; point --from at one of them, and --test-from at its test set")
+    return train + (test or validation) if len(sets) > 1 else list(sets.values())
+
+
 def read_folder(folder: Path, hints: Hints) -> list[Images]:
-    files = walk(folder)
+    everything = folders.walk(folder)
+    files = [path for path in everything if not path.name.startswith(".") and path.is_file()]
+    tables = [path for path in files if path.name.lower().endswith(TABLES) or CIFAR.fullmatch(path.name)]
     if any(from_idx.NAME.fullmatch(path.name) for path in files):
-        return from_idx.read_folder(folder, files)
-    tables = [path for path in files if path.name.lower().endswith(TABLES)]
-    pictures = [path for path in files if path.suffix.lower() in PICTURES]
-    if len(pictures) > len(tables):
-        return read_pictures(folder, pictures, hints)
-    if not tables:
-        raise DataError(f"{folder} holds no IDX files (such as {idx.TRAIN[0]}), CSV, .npz or pictures, at any depth")
-    train, test = ([path for path in tables if role(path.name) == key] for key in ("train", "test"))
-    if len(tables) > 1 and (len(train) != 1 or len(test) > 1):
-        raise DataError(f"{folder} holds {', '.join(path.name for path in tables)}; point --from at one of them")
-    return [images for path in train + test or tables for images in read_file(path, hints)]
+        found = from_idx.read_folder(folder, files, hints)
+    elif sum(path.suffix.lower() in PICTURES for path in files) > len(tables):
+        found = read_pictures(folder, files, hints)
+    elif tables:
+        found = [images for parts in choose_tables(folder, tables) for images in read_files(parts, hints)]
+    else:
+        for path in files[:20]:
+            with idx.unpacked(path) as file:
+                foreign.refuse(path, file.read(foreign.HEAD))
+        raise DataError(
+            f"{folder} holds no IDX files (such as {idx.TRAIN[0]}), CSV, .npz, Parquet or pictures, at any depth"
+        )
+    folders.report_left_out(folder, everything, {path for images in found for path in (images.origin, *images.files)})
+    return found
 
 
 def fix_emnist(images: Images) -> None:
     """EMNIST stores each image column by column, and numbers its letters from 1."""
     height, width = images.size
-    pixels = bytearray(len(images.pixels))
-    for k in range(images.area):
-        pixels[k % width * height + k // width :: images.area] = images.pixels[k :: images.area]
+    pixels, step = bytearray(len(images.pixels)), int(images.dtype[-1])
+    for k in range(images.area * step):
+        y, x = divmod(k // step, width)
+        pixels[(x * height + y) * step + k % step :: images.area * step] = images.pixels[k :: images.area * step]
     images.pixels, images.size = pixels, (width, height)
     images.notes.append("EMNIST, so transposed")
     if "letters" in images.origin.name and images.labels and set(images.labels) <= set(range(1, 27)):
@@ -85,12 +138,43 @@ def fix_emnist(images: Images) -> None:
         images.notes.append("labels 1..26 read as A..Z")
 
 
-def read(path: Path, hints: Hints) -> list[Images]:
-    """One set of images, or a training set and then a test set."""
+def read_path(path: Path, hints: Hints) -> list[Images]:
     if not (path.is_dir() or path.is_file()):
-        raise DataError(f"{path} is not a file or a folder; check the path given to --from")
-    found = read_folder(path, hints) if path.is_dir() else read_file(path, hints)
+        raise DataError(f"{path} is not a file or a folder; check the path")
+    found = read_folder(path, hints) if path.is_dir() else read_files([path], hints)
     for images in found:
-        if images.origin.name.startswith("emnist-") and images.origin.is_file() and "pictures" not in images.notes:
+        if images.origin.name.startswith("emnist-") and not images.from_pictures:
             fix_emnist(images)
+    return found
+
+
+def check_hints(found: list[Images], hints: Hints) -> None:
+    """A flag that did nothing says so. Where the images are then not what was asked for, that is an error."""
+    for images in found:
+        if hints.drawings and not images.from_pictures:
+            raise DataError(f"--drawings prepares picture files, and {images.origin} holds none; drop the flag")
+        if hints.size not in (None, images.size):
+            size = f"{images.size[1]}x{images.size[0]}"
+            raise DataError(
+                f"--size resizes only pictures, and {images.origin} has its own size, {size}; drop the flag"
+            )
+    kinds = {images.notes[0] for images in found}
+    if hints.color and found[0].channels == 1:
+        warn(f"--color does not apply, since {found[0].origin} is grey")
+    if hints.label_column and not kinds & {"CSV", "Parquet"}:
+        warn("--label-column does not apply, since it is for CSV and Parquet")
+    if hints.label_folder and "pictures" not in kinds:
+        warn("--label-folder does not apply, since it is for folders of pictures")
+
+
+def read(path: Path, test_path: Path | None, hints: Hints) -> list[Images]:
+    """One set of images, or a training set and then a test set."""
+    found = read_path(path, hints)
+    if test_path:
+        test = read_path(test_path, hints)[-1]
+        for images in found[1:]:
+            if images.origin != test.origin:
+                warn(f"left out {images.origin}, since --test-from names the test set")
+        found = [found[0], test]
+    check_hints(found, hints)
     return found

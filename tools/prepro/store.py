@@ -1,9 +1,10 @@
-"""A data folder: IDX files and the names of their classes, written so that a failure changes nothing."""
+"""A data folder: IDX files, class names and preparation, written so that a failure changes nothing."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-import tempfile
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from . import idx
 from .messages import DataError
 
 CLASSES = "classes.txt"  # line k names class k
+PREPARATION = "preparation.txt"  # see preparation.py
+STAGING = ".partial-"  # and then the writer's process id
 
 
 def read_if_sound(path: Path) -> idx.Array | None:
@@ -21,34 +24,59 @@ def read_if_sound(path: Path) -> idx.Array | None:
         return None
 
 
-def read_classes(folder: Path, count: int) -> list[str]:
-    """A name for each of `count` classes: the folder's own where it has one, otherwise the number."""
-    path = folder / CLASSES
-    names = path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if path.exists() else []
-    return names[:count] + [str(k) for k in range(len(names), count)]
+def read_text(path: Path) -> str:
+    """Empty where the file is missing."""
+    try:
+        return path.read_text(encoding="utf-8-sig") if path.exists() else ""
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+def read_classes(folder: Path) -> list[str]:
+    text = read_text(folder / CLASSES).rstrip()
+    return [name.strip() for name in text.split("\n")] if text else []
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Remove the temporary files of writers that were killed, as the system does when memory runs out."""
+    for staging in folder.glob(f"{STAGING}[0-9]*"):
+        with contextlib.suppress(ValueError, OverflowError, PermissionError):
+            try:
+                os.kill(int(staging.name.removeprefix(STAGING)), 0)  # signal 0 only asks whether it runs
+            except ProcessLookupError:
+                shutil.rmtree(staging, ignore_errors=True)
 
 
 def write_files(folder: Path, files: Mapping[str, Iterable[bytes | bytearray]]) -> None:
     """Write every file in full under a temporary name, and only then rename them all into place."""
+    staging = folder / f"{STAGING}{os.getpid()}"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
-            for name, parts in files.items():
-                if (folder / name).is_dir():
-                    raise DataError(f"{folder / name} is a folder; choose another place to write")
-                with Path(staging, name).open("wb") as file:
-                    file.writelines(parts)
-                    file.flush()
-                    os.fsync(file.fileno())
-            for name in files:
-                Path(staging, name).replace(folder / name)
+        remove_abandoned(folder)
+        staging.mkdir(parents=True, exist_ok=True)
+        for name, parts in files.items():
+            if (folder / name).is_dir():
+                raise DataError(f"{folder / name} is a folder; choose another place to write")
+            with (staging / name).open("wb") as file:
+                file.writelines(parts)
+                file.flush()
+                os.fsync(file.fileno())
+        for name in files:
+            (staging / name).replace(folder / name)
     except OSError as error:
         raise DataError(f"cannot write to {folder}: {error.strerror}; make room, or choose another place") from error
+    finally:
+        with contextlib.suppress(OSError):  # by name, since listing a folder takes memory that may have run out
+            for name in files:
+                (staging / name).unlink(missing_ok=True)
+            staging.rmdir()
 
 
-def write(folder: Path, arrays: Mapping[str, idx.Array], classes: Sequence[str] = ()) -> None:
+def write(folder: Path, arrays: Mapping[str, idx.Array], classes: Sequence[str] = (), preparation: str = "") -> None:
     files = {name: [array.header(), array.data] for name, array in arrays.items()}
-    if classes:
-        lines = (" ".join(name.split()) + "\n" for name in classes)
-        files[CLASSES] = [line.encode(errors="replace") for line in lines]
+    for name, lines in ((CLASSES, classes), (PREPARATION, preparation.splitlines())):
+        try:
+            if lines:
+                files[name] = [f"{line}\n".encode() for line in lines]
+        except UnicodeEncodeError as error:
+            raise DataError(f"the class name {error.object.strip()!r} is not UTF-8; rename its folder") from error
     write_files(folder, files)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from tools.prepro import messages, store
+from tools.prepro import messages, model_card, store
 
 
 def main() -> None:
@@ -23,8 +23,10 @@ def main() -> None:
     from . import inputs, network, page  # need NumPy
 
     model = network.read(args.model)
-    scored = inputs.score(model, args.data)
-    html = page.render(args.model.name, model, scored, inputs.read_log(args.log, args.model))
+    card = model_card.read(args.model, args.data)
+    scored = inputs.score(model, card, args.data)
+    log = inputs.read_log(args.log, args.model, model, scored)
+    html = page.render(args.model.name, model, card.preparation, scored, log)
     store.write_files(args.out.parent, {args.out.name: [html.encode(errors="replace")]})
     print(f"Wrote {args.out}: {scored.summary()}. Open it in a browser.")
 

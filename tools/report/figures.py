@@ -19,9 +19,9 @@ BLUE, ORANGE = (37, 99, 235), (234, 88, 12)
 
 
 def picture(pixels: NDArray[np.uint8], description: str) -> str:
-    """An <img> that holds a PNG of (height, width) grey or (height, width, 3) colour pixels."""
+    """An <img> that holds a PNG of (height, width, 1) grey or (height, width, 3) colour pixels."""
     height, width = pixels.shape[:2]
-    header = struct.pack(">IIBBBBB", width, height, 8, 2 if pixels.ndim == 3 else 0, 0, 0, 0)
+    header = struct.pack(">IIBBBBB", width, height, 8, 2 if pixels.shape[2] == 3 else 0, 0, 0, 0)
     rows = b"".join(b"\0" + row.tobytes() for row in pixels)  # 0: the row is not filtered
     png = b"\x89PNG\r\n\x1a\n"
     for chunk in (b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"):
@@ -88,16 +88,16 @@ def mistakes(scored: Scored) -> str:
     figures = []
     for k in wrong[np.argsort(-scored.probabilities[wrong], kind="stable")][:MISTAKES]:
         caption = escape(f"{scored.names[scored.labels[k]]} → {scored.names[scored.guesses[k]]}")
-        image = picture(scored.images[k], f"{scored.kind} image {k}")
+        image = picture(scored.images[k].transpose(1, 2, 0), f"{scored.kind} image {k}")
         figures.append(f"<figure>{image}{caption}<small>{scored.probabilities[k]:.0%}</small></figure>")
     return "".join(figures) or "<p>None.</p>"
 
 
-def weights(first: NDArray[np.float32], size: tuple[int, ...]) -> str:
+def weights(first: NDArray[np.float32], shape: tuple[int, ...]) -> str:
     """The rows of the first layer's matrix (units, pixels) with the largest norm, each as an image."""
     images = []
     for unit in np.argsort(-np.linalg.norm(first, axis=1), kind="stable")[:UNITS]:
-        w = first[unit].reshape(*size, 1) / (np.abs(first[unit]).max() or 1)
-        colours = 255 + np.abs(w) * (np.where(w > 0, ORANGE, BLUE) - 255)
+        w = first[unit].reshape(shape).transpose(1, 2, 0) / (np.abs(first[unit]).max() or 1)
+        colours = 127.5 * (1 + w) if shape[0] > 1 else 255 + np.abs(w) * (np.where(w > 0, ORANGE, BLUE) - 255)
         images.append(picture(colours.astype(np.uint8), f"unit {unit}"))
     return "".join(images)

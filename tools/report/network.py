@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import math
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tools.prepro import model_card
 from tools.prepro.messages import DataError
 
-VERSIONS = ("1", "2")
 # PyTorch's definitions. pad.js has the same table.
 ACTIVATIONS: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
     "relu": lambda x: np.maximum(x, 0),
@@ -32,6 +32,7 @@ class Layer(NamedTuple):
 class Network(NamedTuple):
     layers: list[Layer]
     activation: str
+    last_epoch: str  # "steps,train_loss", as in the last row of its log; empty if the file does not say
 
     @property
     def widths(self) -> list[int]:
@@ -47,31 +48,27 @@ class Network(NamedTuple):
 
 
 def read(path: Path) -> Network:
-    """safetensors: a 64-bit length, that many bytes of JSON that place each tensor, then the tensors."""
+    metadata, entries, start = model_card.read_header(path)
     raw = path.read_bytes()
-    start = 8 + int.from_bytes(raw[:8], "little")
     try:
-        entries = json.loads(raw[8:start])
-        metadata = entries.pop("__metadata__", None) or {}
-        if metadata.get("mlpc_kind") == "checkpoint":
-            raise DataError(f"{path} is a checkpoint; make a model of it with `--resume {path} --save MODEL`")
-        if metadata.get("mlpc_version", "1") not in VERSIONS:
-            raise DataError(f"{path} is from a newer release of mlp.c; update this copy")
         tensors = {}
         for name, entry in entries.items():
             if entry["dtype"] != "F32":
-                raise DataError(f"{path} holds {entry['dtype']} tensors; save the model as float32")
+                raise ValueError("not float32")
             begin, end = entry["data_offsets"]
             tensors[name] = np.frombuffer(raw[start + begin : start + end], "<f4").reshape(entry["shape"])
         numbers = sorted({int(name.partition(".")[0]) for name in tensors})
         layers = [Layer(tensors[f"{k}.weight"], tensors[f"{k}.bias"]) for k in numbers]
-        network = Network(layers, str(metadata.get("activation", "relu")))
+        network = Network(layers, metadata.get("activation", "relu"), metadata.get("last_epoch", ""))
         widths = network.widths
         shapes = [((outputs, inputs), (outputs,)) for inputs, outputs in zip(widths, widths[1:])]
         if shapes != [(w.shape, b.shape) for w, b in layers] or len(tensors) != 2 * len(layers) or 0 in widths:
             raise ValueError("the layers do not fit together")
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise DataError(f"{path} is damaged or is not a plain MLP's safetensors; use a file from --save") from error
+        raise DataError(
+            f"{path} is damaged, or is not laid out as --save writes; convert another program's model with "
+            f"./train_mlp_cpu --load {shlex.quote(str(path))} --epochs 0 --save NEW"
+        ) from error
     if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
         raise DataError(f"{path} holds NaN or infinity; train the model again")
     if network.activation not in ACTIVATIONS:

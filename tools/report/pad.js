@@ -1,4 +1,4 @@
-// The drawing pad: prepares strokes as MNIST's digits were prepared, and runs the model on them.
+// The drawing pad: prepares strokes as the training images were prepared, and runs the model on them.
 "use strict";
 const element = (id) => document.getElementById(id);
 const model = JSON.parse(element("model").textContent);
@@ -9,6 +9,7 @@ const BOX = 20 / 28; // MNIST fits a digit into this share of the frame
 const PEN = 2.4 / 28; // about the width of its strokes, as a share of the frame
 const pad = element("pad");
 const seen = Object.assign(element("seen"), { width: model.width, height: model.height });
+seen.style.filter = model.light ? "invert(1)" : "";
 let strokes = []; // each a list of [x, y] on the pad
 let drawing = false;
 
@@ -26,25 +27,34 @@ function paint(canvas, colour, width, place) {
   return pen;
 }
 
-// Draws the strokes again at the model's size, so that a small drawing and a large one get the same pen.
-function prepare() {
-  const { width, height } = model;
-  const side = Math.min(width, height);
+const { width, height } = model;
+const side = Math.min(width, height);
+
+// Draws the strokes again at the model's size, and returns each pixel's ink, from 0 to 1.
+function inkOf(place) {
+  const rgba = paint(seen, "white", Math.max(1, side * PEN), place).getImageData(0, 0, width, height).data;
+  return Float32Array.from({ length: width * height }, (_, k) => rgba[4 * k + 3] / 255);
+}
+
+// Fitted to the box and centred by mass, so that a small drawing and a large one get the same pen.
+function centredInk() {
   const points = strokes.flat();
   const low = [0, 1].map((axis) => Math.min(...points.map((point) => point[axis])));
   const extent = Math.max(1, ...[0, 1].map((axis) => Math.max(...points.map((point) => point[axis])) - low[axis]));
   const scale = (side * (BOX - PEN)) / extent;
-  const render = (left, top) => {
-    const pen = paint(seen, "white", side * PEN, ([x, y]) => [left + (x - low[0]) * scale, top + (y - low[1]) * scale]);
-    const rgba = pen.getImageData(0, 0, width, height).data;
-    return Float32Array.from({ length: width * height }, (_, k) => rgba[4 * k + 3] / 255);
-  };
+  const render = (left, top) => inkOf(([x, y]) => [left + (x - low[0]) * scale, top + (y - low[1]) * scale]);
   // Once to find the centre of mass, and once more with that centre in the middle.
   const margin = side * PEN;
   const trial = render(margin, margin);
   const moment = (of) => trial.reduce((sum, ink, k) => sum + ink * of(k), 0);
   const [x, y] = [(k) => k % width, (k) => Math.floor(k / width)].map((of) => moment(of) / moment(() => 1));
   return render(margin + width / 2 - x, margin + height / 2 - y);
+}
+
+function prepare() {
+  const ink = model.centred ? centredInk() : inkOf(([x, y]) => [(x * width) / pad.width, (y * height) / pad.height]);
+  const level = (_, k) => (model.light ? 1 - ink[k % ink.length] : ink[k % ink.length]);
+  return Float32Array.from({ length: model.channels * ink.length }, level);
 }
 
 // JavaScript has no erf. This is formula 7.1.26 of Abramowitz and Stegun, good to 1.5e-7.

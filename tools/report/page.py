@@ -8,18 +8,21 @@ from html import escape
 from pathlib import Path
 from string import Template
 
+from tools.prepro.preparation import Preparation
+
 from . import figures
 from .inputs import Log, Scored
 from .network import Network
 
-NO_LOG = "<p>No log was given. Train with <code>--save m.safetensors --log m.csv</code> to see the curves.</p>"
+NO_LOG = "<p>No log was given for this model. Train with <code>--save m.safetensors --log m.csv</code> for curves.</p>"
 
 
-def render(title: str, network: Network, scored: Scored, log: Log) -> str:
-    layers, size = network.layers, scored.images.shape[1:]
+def render(title: str, network: Network, preparation: Preparation, scored: Scored, log: Log) -> str:
+    layers, shape = network.layers, scored.images.shape[1:]
     model = {
-        "height": size[0],
-        "width": size[1],
+        **dict(zip(("channels", "height", "width"), shape)),
+        "centred": preparation.pictures != "plain",
+        "light": preparation.background != "dark",
         "activation": network.activation,
         "names": scored.names,
         "layers": [[base64.b64encode(tensor.tobytes()).decode() for tensor in layer] for layer in layers],
@@ -37,7 +40,8 @@ def render(title: str, network: Network, scored: Scored, log: Log) -> str:
         curves=curves or NO_LOG,
         confusion=figures.confusion(scored),
         mistakes=figures.mistakes(scored),
-        weights=figures.weights(layers[0].weight, size),
+        weights=figures.weights(layers[0].weight, shape),
+        positive="More of a colour" if shape[0] > 1 else "Orange",
         model=json.dumps(model).replace("<", "\\u003c"),  # so that no class name can close the <script>
         script=(here / "pad.js").read_text(encoding="utf-8"),
     )
