@@ -3,6 +3,7 @@
 #define MLPC_DEVICE_CUH
 
 #include "gpu.cuh"
+#include "ops.cuh"
 
 struct Gpu {
     int index;         // the caller sets this to its rank; opening wraps it round the GPUs that there are
@@ -48,6 +49,14 @@ __global__ static void __launch_bounds__(90) probe_kernel() {}
 __global__ static void probe_kernel() {}
 #endif
 
+inline cudaError_t probe_code() {
+    cudaFuncAttributes attributes = {};
+    cudaError_t error = cudaFuncGetAttributes(&attributes, probe_kernel);
+    code_arch = attributes.ptxVersion;
+    code_lacks_wgmma = attributes.maxThreadsPerBlock > 128; // the bound, with room for rounding to warps
+    return error;
+}
+
 // Call after create_context().
 inline void open_gpu(Gpu *gpu) {
     if (gpu->error == cudaErrorMemoryAllocation) fail("the GPU's memory is full; `nvidia-smi` shows what holds it");
@@ -61,17 +70,16 @@ inline void open_gpu(Gpu *gpu) {
              (int)gpu->error, cudaGetErrorName(gpu->error), found, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
     }
     cudaDeviceProp properties;
-    cudaFuncAttributes attributes;
     CUDA_CHECK(cudaSetDevice(gpu->index));
     CUDA_CHECK(cudaGetDeviceProperties(&properties, gpu->index));
-    CUDA_CHECK(cudaFuncGetAttributes(&attributes, probe_kernel));
+    CUDA_CHECK(probe_code());
     snprintf(gpu->name, sizeof gpu->name, "%s", properties.name);
-    gpu->arch = attributes.ptxVersion;
+    gpu->arch = code_arch;
     gpu->multiprocessors = properties.multiProcessorCount;
     gpu->shared_bytes = (int)properties.sharedMemPerBlockOptin;
     impose_limits(gpu);
     code_arch = gpu->arch;
-    gpu->has_wgmma = gpu->arch == 90 && attributes.maxThreadsPerBlock < 1024;
+    gpu->has_wgmma = gpu->arch == 90 && !code_lacks_wgmma;
 }
 
 inline void describe_gpu(const Gpu *gpu) {

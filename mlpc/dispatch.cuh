@@ -33,7 +33,7 @@ inline Ops choose_ops(const Options *options, const Version *matmul, cudaStream_
     ops.stream = stream;
     for (const Version *version : {ops.version[MATMUL], ops.backward_matmul, swaps[SOFTMAX], swaps[CROSSENTROPY],
                                    swaps[RELU], swaps[REDUCE], swaps[UPDATE], swaps[BLUR], swaps[RESAMPLE]}) {
-        const char *why = version ? why_not_here(version, ops.precision, &gpu) : NULL;
+        const char *why = version ? why_unavailable(version, ops.precision, gpu.arch) : NULL;
         char precisions[MAX_LINE] = "";
         if (!why) continue;
         append_precisions(precisions, version);

@@ -208,9 +208,12 @@ void run(const Version *version, Arguments arguments) {
     ((void (*)(Arguments))version->function)(arguments);
 }
 
+inline bool code_lacks_wgmma; // code for plain sm_90, as ARCH=ptx90 builds; probe_code() finds out
+
 // Why a version cannot run with these operands on GPU code for sm_<arch>, or NULL if it can.
 inline const char *why_unavailable(const Version *version, Precision precision, int arch) {
     if ((version->flags & NEEDS_SM90A) && arch != 90) return "needs a Hopper GPU (sm_90a)";
+    if ((version->flags & NEEDS_SM90A) && code_lacks_wgmma) return "needs a build for sm_90a, as `make` does";
     if ((version->flags & NEEDS_SM80) && arch < 80) return "needs sm_80 or newer";
     if (version->op != MATMUL) return NULL; // the other ops are fp32 at every precision
     if (!(version->flags >> precision & 1)) return "does not take operands of that precision";

@@ -68,11 +68,6 @@ inline void check_swaps_take_effect(const Settings *settings, bool relu) {
                    swaps[RELU]->name);
 }
 
-inline const char *why_not_here(const Version *version, Precision precision, const Gpu *gpu) {
-    bool lacks_wgmma = (version->flags & NEEDS_SM90A) && gpu->arch == 90 && !gpu->has_wgmma;
-    return lacks_wgmma ? "needs a build for sm_90a, as `make` does" : why_unavailable(version, precision, gpu->arch);
-}
-
 // The defaults are starred. Without a GPU, it says what each version needs.
 inline void list_kernels(const Gpu *gpu) {
     for (const Version *v = versions; v < versions + version_count; v++) {
@@ -81,7 +76,7 @@ inline void list_kernels(const Gpu *gpu) {
         if (v->op == MATMUL) append_precisions(remarks, v);
         if (v->flags & FORWARD_ONLY) append(remarks, sizeof remarks, "; forward only");
         Precision first = (Precision)__builtin_ctz(v->flags);
-        const char *why = gpu ? why_not_here(v, first, gpu) : why_unavailable(v, first, 75);
+        const char *why = why_unavailable(v, first, gpu ? gpu->arch : 75);
         if (why) append(remarks, sizeof remarks, "%s %s%s", remarks[0] ? ";" : "", gpu ? "unavailable: " : "", why);
         printf("%s%-30s %s", v > versions && v[-1].op != v->op ? "\n" : "", swap, v->summary);
         if (remarks[0]) printf(" (%s)", remarks + 1);

@@ -22,7 +22,7 @@ printf '#!/bin/sh\\n# %s\\necho ran "$0" "$@"\\n' "$$" >"$2" && chmod +x "$2"
 """
 NVIDIA_SMI = """#!/bin/sh
 [ -n "$CARDS" ] || { echo "NVIDIA-SMI has failed because it couldn't communicate with driver 535.1"; exit 9; }
-[ $# = 0 ] && echo "| CUDA Version: 12.4 |" || printf '%s\\n' $CARDS
+[ $# = 0 ] && echo "| KMD Version: 550.54   CUDA ${UMD}Version: 12.4 |" || printf '%s\\n' $CARDS
 """
 TOOL = '#!/bin/sh\necho "${0##*/} $*" >>log\nexit "${TOOL_EXIT:-0}"\n'
 
@@ -86,6 +86,17 @@ class Architectures(Mocked):
         for arch, code in {**spellings, "ptx75": "compute_75"}.items():
             with self.subTest(arch):
                 self.assert_builds(code, f"ARCH={arch}", CARDS="8.9")
+
+    def test_cuda_11_is_refused_by_name(self):
+        self.assertRegex(self.make("train_mlp", fails=True, RELEASE="11.8"), "error: .* is CUDA 11.8, .*CUDA 12")
+
+    def test_a_locale_with_decimal_commas_does_not_matter(self):
+        # Like mawk in such a locale, this awk does not see what follows a decimal point.
+        awk = self.folder / "bin/awk"
+        real = shutil.which("awk")
+        awk.write_text(f'#!/bin/sh\n[ "$LC_ALL" = C ] && exec {real} "$@"\nsed "s/[.][0-9]/.0/" | {real} "$@"\n')
+        awk.chmod(0o755)
+        self.assert_builds("sm_86", CARDS="8.6")
 
     def test_an_impossible_arch_is_refused_with_the_choices(self):
         for arch in ("70", "native", "121"):
@@ -194,4 +205,5 @@ class Targets(Mocked):
             "make data",
         ):
             self.assertRegex(text, pattern)
+        self.assertRegex(self.make("check-system", CARDS="8.6", UMD="UMD "), "ok +driver +runs CUDA 12.4")
         self.assertRegex(self.make("check-system", "NVCC="), "missing +GPU .*\nmissing +nvcc (?s:.*)train_mlp_cpu")

@@ -16,9 +16,7 @@ const char *version_name(const char *op, int index) {
 
 static const char *why_not(const Version *version, Precision precision) {
     if (!version) return "does not exist";
-    cudaFuncAttributes attributes;
-    if (!code_arch && cudaFuncGetAttributes(&attributes, probe_kernel)) return "was not built for this GPU";
-    if (!code_arch) code_arch = attributes.ptxVersion;
+    if (!code_arch && probe_code()) return "was not built for this GPU";
     return why_unavailable(version, precision, code_arch);
 }
 

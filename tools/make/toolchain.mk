@@ -37,8 +37,9 @@ CPU_LIBS = -lm $(ZLIB)
 # ---- The GPU ----
 
 # Compute capabilities, as in "75 86". nvidia-smi prints its errors on standard output, so only numbers count.
+# In a locale with decimal commas, mawk would read 8.6 as 8.
 GPUS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | \
-    awk '/^[0-9]+\.[0-9]+[ \r]*$$/ && $$1 + 0 >= 7.5 { print $$1 * 10 }' | sort -nu)
+    LC_ALL=C awk '/^[0-9]+\.[0-9]+[ \r]*$$/ && $$1 + 0 >= 7.5 { print $$1 * 10 }' | sort -nu)
 HAVE_GPU := $(if $(GPUS),1)
 
 ARCH ?=## GPUs to build for, such as 86, "75,90" or ptx75 (default: this machine's)
@@ -64,9 +65,11 @@ GPU_LIBS = $(GPU_ZLIB) -ldl $(addprefix -Xlinker=-rpath=,$(wildcard $(CUDA_ROOT)
 
 KNOWN_ARCH = $(filter-out 50 52 53 60 61 62 70 72,$(patsubst compute_%,%,$(shell $(NVCC) --list-gpu-arch)))
 UNKNOWN_ARCH = $(filter-out $(KNOWN_ARCH),$(ARCH:ptx%=%))
+OLD_CUDA = $(filter 9.% 10.% 11.%,$(shell $(NVCC) --version | sed -n 's/.*release \([0-9.]*\).*/\1/p'))
+TOO_OLD = $(NVCC) is CUDA $(OLD_CUDA), and this needs CUDA 12 or newer; point NVCC= at one, or train on the CPU with `make run NVCC=`
 # Why nothing can be built for the GPU, or empty.
-GPU_PROBLEM = $(if $(NVCC),$(if $(UNKNOWN_ARCH),cannot build for ARCH=$(UNKNOWN_ARCH) with $(NVCC); choose from \
-    $(KNOWN_ARCH),),nvcc was not found; install the CUDA Toolkit or set NVCC=$(comma) or train on the CPU with `make run`)
+GPU_PROBLEM = $(if $(NVCC),$(if $(OLD_CUDA),$(TOO_OLD),$(if $(UNKNOWN_ARCH),cannot build for ARCH=$(UNKNOWN_ARCH) with \
+    $(NVCC); choose from $(KNOWN_ARCH),)),nvcc was not found; install the CUDA Toolkit or set NVCC=$(comma) or train on the CPU with `make run`)
 
 # ---- Rebuilding when flags change ----
 
