@@ -34,9 +34,22 @@ static inline void atomic_open(AtomicFile *out, const char *path) {
     if (exists) fchmod(fileno(out->file), status.st_mode & 0777); // a private file stays private
 }
 
-static inline void atomic_commit(AtomicFile *out) {
+// Renames a file to NAME.old, or NAME.old1 and so on if that is taken, and says so.
+static inline bool move_aside(const char *path) {
+    struct stat status;
+    char real[PATH_MAX], old[PATH_MAX + 32];
+    resolve_path(real, path);
+    snprintf(old, sizeof old, "%s.old", real);
+    for (int number = 1; !lstat(old, &status); number++) snprintf(old, sizeof old, "%s.old%d", real, number);
+    if (rename(real, old)) return errno == ENOENT;
+    fprintf(stderr, "warning: the earlier file is kept as %s\n", old);
+    return true;
+}
+
+static inline void atomic_commit(AtomicFile *out, bool keep_old) {
     bool written = !fflush(out->file) && !ferror(out->file) && !fsync(fileno(out->file));
-    if (!fclose(out->file) && written && !rename(out->temporary, out->path)) return;
+    if (!fclose(out->file) && written && (!keep_old || move_aside(out->path)) && !rename(out->temporary, out->path))
+        return;
     int cause = errno;
     unlink(out->temporary);
     fail("cannot write %s: %s; any earlier file is intact; free some space or name another path", out->path,

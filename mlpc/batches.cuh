@@ -10,7 +10,7 @@
 // Scratch memory for making batches, and the stream to make them in.
 struct Loader {
     Ops ops;
-    int *indices;                                     // (images), and for distorting them:
+    int *indices;                                     // (images), or (images,channels) for distorting them, with:
     float *affine, *noise, *field, *resampled, *taps; // as in augment() of batches.h
 };
 
@@ -21,8 +21,8 @@ inline Loader create_loader(Arena *arena, const Run *run, size_t count, cudaStre
     for (Op op : {BLUR, RESAMPLE}) loader.ops.version[op] = swaps[op] ? swaps[op] : default_version(op);
     loader.ops.stream = stream;
     loader.ops.workspace = take<char>(arena, swaps[BLUR] || swaps[RESAMPLE] ? WORKSPACE_BYTES : 0);
-    loader.indices = take<int>(arena, count);
-    loader.affine = take<float>(arena, augment ? 6 * count : 0);
+    loader.indices = take<int>(arena, count * MAX_CHANNELS);
+    loader.affine = take<float>(arena, augment ? 6 * count * MAX_CHANNELS : 0);
     loader.resampled = take<float>(arena, augment ? count * size : 0);
     if (augment != ELASTIC) return loader;
     float taps[ELASTIC_TAPS];
@@ -47,14 +47,21 @@ __global__ static void shuffle_kernel(int *labels, int *indices, float *affine, 
     if (slot >= steps.count * steps.rows) return;
     int epoch = step / epoch_steps, position = step % epoch_steps * settings.batch + row;
     bool real = row < settings.batch && position < images.count;
-    int index = indices[slot] = real ? shuffled(settings.seed, epoch, position, images.count) : 0;
+    int index = real ? shuffled(settings.seed, epoch, position, images.count) : 0;
     labels[slot] = real ? images.device_labels[index] : -1;
-    if (settings.augment) draw_affine(affine + 6 * slot, &settings, epoch, index, images.height, images.width);
+    int planes = settings.augment ? images.channels : 1; // each channel is distorted as an image of its own
+    for (int c = 0; c < planes; c++) {
+        indices[slot * planes + c] = index * planes + c;
+        if (settings.augment)
+            draw_affine(affine + 6 * (slot * planes + c), &settings, epoch, index, images.height, images.width);
+    }
 }
 
-__global__ static void noise_kernel(float *noise, const int *indices, float distortion, uint64_t key, int size) {
+__global__ static void noise_kernel(float *noise, const int *indices, float distortion, uint64_t key, int size,
+                                    int channels) {
+    int image = indices[blockIdx.x] / channels;
     for (int i = threadIdx.x; i < size; i += blockDim.x)
-        noise[(size_t)blockIdx.x * size + i] = draw_displacement(distortion, key, indices[blockIdx.x], i, size);
+        noise[(size_t)blockIdx.x * size + i] = draw_displacement(distortion, key, image, i, size);
 }
 
 // Where gather_kernel puts the network's input: here, in the rows of a matrix. Engines have other layouts.
@@ -99,15 +106,17 @@ static void load_batches(Output out, int *labels, const Loader &loader, const Ru
                                                   run->model.mean, 0);
         return;
     }
+    int planes = count * images.channels;
     if (settings->augment == ELASTIC) {
         int epoch = steps.first / run->epoch_steps;
-        noise_kernel<<<count, 128, 0, stream>>>(loader.noise, loader.indices, distortion_in_epoch(settings, epoch),
-                                                random_key(settings->seed, RANDOM_ELASTIC, epoch), 2 * size);
+        noise_kernel<<<planes, 128, 0, stream>>>(loader.noise, loader.indices, distortion_in_epoch(settings, epoch),
+                                                 random_key(settings->seed, RANDOM_ELASTIC, epoch),
+                                                 2 * images.height * images.width, images.channels);
         launch(loader.ops,
-               Blur{loader.field, loader.noise, loader.taps, 2 * count, images.height, images.width, ELASTIC_RADIUS});
+               Blur{loader.field, loader.noise, loader.taps, 2 * planes, images.height, images.width, ELASTIC_RADIUS});
     }
     launch(loader.ops, Resample{loader.resampled, images.device_pixels, loader.indices, loader.affine, loader.field,
-                                count, images.height, images.width});
+                                planes, images.height, images.width});
     gather_kernel<<<blocks, 256, 0, stream>>>(out, loader.resampled, NULL, count, size, run->model.mean,
                                               (float)settings->sharpen);
 }

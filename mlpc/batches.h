@@ -6,10 +6,13 @@
 #include "run.h"
 
 typedef struct {
-    int count;                     // images in the batch now; the last of an epoch may be short
-    float *x;                      // (count,pixels)
-    int *labels, *indices;         // (count); a label of -1 means none
-    float *affine, *noise, *field; // for distorting: (count,6), and twice (count,2,pixels)
+    int count;             // images in the batch now; the last of an epoch may be short
+    float *x;              // (count,pixels)
+    int *labels, *indices; // (count); a label of -1 means none
+    // For distorting, where each channel of an image is a plane: (planes), (planes,6), and twice
+    // (planes,2,height,width).
+    int *planes;
+    float *affine, *noise, *field;
 } Batch;
 
 static inline Batch allocate_batch(int capacity, int pixels) {
@@ -18,14 +21,15 @@ static inline Batch allocate_batch(int capacity, int pixels) {
                    allocate_aligned(B * pixels),
                    ALLOCATE(int, B),
                    ALLOCATE(int, B),
-                   ALLOCATE(float, 6 * B),
+                   ALLOCATE(int, MAX_CHANNELS *B),
+                   ALLOCATE(float, 6 * B * MAX_CHANNELS),
                    ALLOCATE(float, 2 * B * pixels),
                    ALLOCATE(float, 2 * B * pixels)};
     return batch;
 }
 
 static inline void free_batch(Batch *b) {
-    void *buffers[] = {b->x, b->labels, b->indices, b->affine, b->noise, b->field};
+    void *buffers[] = {b->x, b->labels, b->indices, b->planes, b->affine, b->noise, b->field};
     for (int i = 0; i < COUNT_OF(buffers); i++) free(buffers[i]);
 }
 
@@ -49,23 +53,26 @@ static inline void gather(Batch *batch, const Images *images, float mean) {
     }
 }
 
-// Replaces x with distorted images.
+// Replaces x with distorted images. The channels of an image all draw the same distortion.
 static inline void augment(Batch *batch, const Images *images, const Settings *settings, int epoch, float mean) {
-    int B = batch->count, size = image_size(images);
-    for (int i = 0; i < B; i++)
-        draw_affine(batch->affine + (size_t)i * 6, settings, epoch, batch->indices[i], images->height, images->width);
+    int C = images->channels, B = batch->count * C, size = images->height * images->width;
+    for (int i = 0; i < B; i++) {
+        batch->planes[i] = batch->indices[i / C] * C + i % C;
+        draw_affine(batch->affine + (size_t)i * 6, settings, epoch, batch->indices[i / C], images->height,
+                    images->width);
+    }
     if (settings->augment == ELASTIC) {
         uint64_t key = random_key(settings->seed, RANDOM_ELASTIC, epoch);
         float distortion = distortion_in_epoch(settings, epoch);
         for (int i = 0; i < B; i++)
-            for (int j = 0; j < 2 * size; j++)
-                batch->noise[i * 2 * size + j] = draw_displacement(distortion, key, batch->indices[i], j, 2 * size);
+            for (int j = 0, image = batch->indices[i / C]; j < 2 * size; j++)
+                batch->noise[i * 2 * size + j] = draw_displacement(distortion, key, image, j, 2 * size);
         float taps[ELASTIC_TAPS];
         elastic_taps(taps);
         blur(batch->field, batch->noise, taps, 2 * B, images->height, images->width, ELASTIC_RADIUS);
     }
-    resample(batch->x, images->pixels, batch->indices, batch->affine,
-             settings->augment == ELASTIC ? batch->field : NULL, B, images->height, images->width);
+    resample(batch->x, images->pixels, batch->planes, batch->affine, settings->augment == ELASTIC ? batch->field : NULL,
+             B, images->height, images->width);
     for (int i = 0; i < B * size; i++) batch->x[i] = normalize(sharpen(batch->x[i], (float)settings->sharpen), mean);
 }
 

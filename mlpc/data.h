@@ -2,25 +2,29 @@
 #ifndef MLPC_DATA_H
 #define MLPC_DATA_H
 
+#include "card.h"
 #include "idx.h"
 #include "random.h"
 
 typedef struct {
-    uint8_t *pixels; // (count,height,width)
+    uint8_t *pixels; // (count,channels,height,width)
     uint8_t *labels; // (count), or NULL
-    int count, height, width;
+    int count, channels, height, width;
     const uint8_t *device_pixels, *device_labels; // the CUDA trainer's copies
 } Images;
 
 typedef struct {
     Images train, test; // `test` is the held-out images under --val, and may be empty
     int classes;
+    Card card;
     float mean;           // of pixel / 255 over the training images
     double squared_norm;  // the mean over training images of |pixel / 255 - mean|^2
     uint64_t fingerprint; // of the training images and labels, so that a checkpoint can tell other data
 } Data;
 
-HOST_DEVICE static inline int image_size(const Images *images) { return images->height * images->width; }
+HOST_DEVICE static inline int image_size(const Images *images) {
+    return images->channels * images->height * images->width;
+}
 
 // Looks for <set>-<kind>-idx<N>-ubyte where the usual downloads and unpackers leave it.
 static inline bool find_idx(char path[PATH_MAX], const char *folder, const char *set, int dimensions) {
@@ -46,7 +50,7 @@ static inline bool find_idx(char path[PATH_MAX], const char *folder, const char 
 
 static inline Images read_images(const char *path) {
     Idx idx = read_idx(path, 3);
-    Images images = {idx.bytes, NULL, idx.count, idx.height, idx.width, NULL, NULL};
+    Images images = {idx.bytes, NULL, idx.count, idx.channels, idx.height, idx.width, NULL, NULL};
     return images;
 }
 
@@ -54,7 +58,7 @@ static inline Images read_images(const char *path) {
 static inline Images read_set(const char *folder, const char *set, bool optional) {
     char images_path[PATH_MAX], labels_path[PATH_MAX];
     bool has_images = find_idx(images_path, folder, set, 3), has_labels = find_idx(labels_path, folder, set, 1);
-    Images images = {NULL, NULL, 0, 0, 0, NULL, NULL};
+    Images images = {NULL, NULL, 0, 0, 0, 0, NULL, NULL};
     if (optional && !has_images && !has_labels) return images;
     if (!has_images || !has_labels)
         fail("cannot find %s (also tried .idx for -idx, .gz, a folder of that name, raw/ and MNIST/raw/); run "
@@ -91,6 +95,7 @@ static inline void measure_training_set(Data *data) {
     const Images *train = &data->train;
     int size = image_size(train);
     double sum = 0, squares = 0;
+    data->fingerprint = 0;
     for (int i = 0; i < train->count; i++) {
         const uint8_t *image = train->pixels + (size_t)i * size;
         uint32_t image_sum = 0, image_squares = 0; // MAX_PIXELS * 255^2 fits
@@ -108,21 +113,61 @@ static inline void measure_training_set(Data *data) {
     data->squared_norm = squares / 255 / 255 / train->count - size * mean * mean;
 }
 
+static inline const char *in_colour(int channels) { return channels > 1 ? " in colour" : ""; }
+
+static inline bool has_shape(const Images *images, const Card *card) {
+    return images->channels == card->channels && images->height == card->height && images->width == card->width;
+}
+
+// Fills in what follows from the images and the labels.
+static inline void measure_data(Data *data) {
+    data->classes = 0;
+    for (int i = 0; i < data->train.count; i++) data->classes = max_int(data->classes, data->train.labels[i] + 1);
+    for (int i = 0; i < data->test.count; i++) data->classes = max_int(data->classes, data->test.labels[i] + 1);
+    if (data->train.count) measure_training_set(data);
+}
+
 // Without `training`, the folder needs only its test set.
 static inline Data load_data(const char *folder, int val, bool training) {
     Data data;
     memset(&data, 0, sizeof data);
     if (!val) data.test = read_set(folder, "t10k", true);
     if (training || !data.test.count) data.train = read_set(folder, "train", false);
-    if (data.train.count && data.test.count &&
-        (data.train.height != data.test.height || data.train.width != data.test.width))
-        fail("%s has training images of %dx%d but test images of %dx%d; use the files of one data set", folder,
-             data.train.height, data.train.width, data.test.height, data.test.width);
+    const Images *first = data.train.count ? &data.train : &data.test;
+    Card *card = &data.card;
+    card->channels = first->channels, card->height = first->height, card->width = first->width;
+    if (data.test.count && !has_shape(&data.test, card))
+        fail("%s has training images of %dx%d%s but test images of %dx%d%s; use the files of one data set", folder,
+             card->height, card->width, in_colour(card->channels), data.test.height, data.test.width,
+             in_colour(data.test.channels));
+    read_lines(card->classes, sizeof card->classes, folder, "classes.txt");
+    read_lines(card->preparation, sizeof card->preparation, folder, "preparation.txt");
     if (val) hold_out(&data, val);
-    for (int i = 0; i < data.train.count; i++) data.classes = max_int(data.classes, data.train.labels[i] + 1);
-    for (int i = 0; i < data.test.count; i++) data.classes = max_int(data.classes, data.test.labels[i] + 1);
-    if (data.train.count) measure_training_set(&data);
+    measure_data(&data);
     return data;
+}
+
+// Renumbers the labels, so that each class has the number that its name has among a model's `count` classes.
+static inline void match_classes(Data *data, const char *folder, const Card *model, int count) {
+    if (!data->card.classes[0] || !model->classes[0] || !strcmp(data->card.classes, model->classes)) return;
+    int numbers[MAX_CLASSES];
+    for (int label = 0; label < MAX_CLASSES; label++) numbers[label] = -1;
+    Images *sets[] = {&data->train, &data->test};
+    for (int set = 0; set < COUNT_OF(sets); set++)
+        for (int i = 0; i < sets[set]->count; i++) {
+            int label = sets[set]->labels[i];
+            if (numbers[label] < 0) {
+                char name[MAX_CLASS_NAME];
+                class_name(name, &data->card, label);
+                numbers[label] = find_class(model, count, name, label);
+                if (numbers[label] < 0)
+                    fail("%s has the class '%s', which the model does not know; use the model's names in classes.txt, "
+                         "or remove that file to match the classes by number",
+                         folder, name);
+            }
+            sets[set]->labels[i] = (uint8_t)numbers[label];
+        }
+    measure_data(data);
 }
 
 static inline void free_images(Images *images) {

@@ -30,7 +30,7 @@ typedef FILE *IdxStream;
 #define idx_close fclose
 #endif
 
-enum { MAX_IMAGES = 50000000, MAX_PIXELS = 65536, DEFLATE_BEST_RATIO = 1032 };
+enum { MAX_IMAGES = 50000000, MAX_CHANNELS = 3, MAX_PIXELS = 65536, DEFLATE_BEST_RATIO = 1032 };
 
 // The command that gets and converts data. Outside the checkout the script is beside this program, where `make install`
 // links it; without /proc to say where that is, it should be on the PATH too.
@@ -46,13 +46,14 @@ static inline const char *prepro_command(void) {
 #define IDX_REMEDY "get the file again"
 
 typedef struct {
-    uint8_t *bytes; // (count,height,width); height and width are 1 for labels
-    int count, height, width;
+    uint8_t *bytes; // (count,channels,height,width); all but count are 1 for labels
+    int count, channels, height, width;
 } Idx;
 
 static inline void idx_check_magic(const char *path, const uint8_t *magic, int dimensions) {
     const char *wanted = dimensions == 3 ? "images" : "labels";
-    if (magic[0] == 0 && magic[1] == 0 && magic[2] == 8 && magic[3] == dimensions) return;
+    bool rank_fits = magic[3] == dimensions || (dimensions == 3 && magic[3] == 4);
+    if (magic[0] == 0 && magic[1] == 0 && magic[2] == 8 && rank_fits) return;
     if (magic[0] == 0x1f && magic[1] == 0x8b) fail("%s is compressed; unpack it with `gunzip`", path);
     if (magic[0] == 0 && magic[1] == 0 && magic[2] == 8)
         fail("%s has %d dimension(s), and IDX %s have %d; are the images and the labels swapped?", path, magic[3],
@@ -66,7 +67,7 @@ static inline void idx_check_magic(const char *path, const uint8_t *magic, int d
     fail("%s is not an IDX file of %s; convert it with `%s --from`", path, wanted, prepro_command());
 }
 
-// `dimensions` is 3 for images and 1 for labels.
+// `dimensions` is 3 for images and 1 for labels. Colour images have a fourth: (count,3,height,width).
 static inline Idx read_idx(const char *path, int dimensions) {
     struct stat status;
     bool exists = !stat(path, &status);
@@ -74,29 +75,37 @@ static inline Idx read_idx(const char *path, int dimensions) {
     IdxStream stream = exists ? idx_open(path) : NULL;
     if (!stream) fail("cannot read %s: %s; check the path", path, strerror(errno));
 
-    uint8_t header[16];
-    size_t header_bytes = 4 + 4 * (size_t)dimensions, got = idx_read(stream, header, header_bytes);
-    if (got >= 4) idx_check_magic(path, header, dimensions);
+    uint8_t header[20];
+    size_t got = idx_read(stream, header, 4);
+    if (got == 4) idx_check_magic(path, header, dimensions);
+    int rank = got == 4 ? header[3] : dimensions;
+    size_t header_bytes = 4 + 4 * (size_t)rank;
+    if (got == 4) got += idx_read(stream, header + 4, header_bytes - 4);
     if (got < header_bytes && idx_is_damaged(stream)) fail("%s is damaged; " IDX_REMEDY, path);
     if (got < header_bytes) fail("%s is empty or ends inside its header; " IDX_REMEDY, path);
 
-    uint32_t size[3] = {1, 1, 1};
-    for (int d = 0; d < dimensions; d++) {
+    uint32_t size[4] = {1, 1, 1, 1}; // count, channels, height, width
+    for (int d = 0; d < rank; d++) {
         const uint8_t *field = header + 4 + 4 * d;
-        size[d] = (uint32_t)field[0] << 24 | (uint32_t)field[1] << 16 | (uint32_t)field[2] << 8 | field[3];
+        size[d ? d + 4 - rank : 0] =
+            (uint32_t)field[0] << 24 | (uint32_t)field[1] << 16 | (uint32_t)field[2] << 8 | field[3];
     }
     const char *items = dimensions == 3 ? "images" : "labels";
-    uint64_t item_bytes = (uint64_t)size[1] * size[2], stored = (uint64_t)status.st_size;
+    if (size[1] != 1 && size[1] != MAX_CHANNELS)
+        fail("%s is not laid out as (count, 3, height, width); convert it with `%s --color --from`", path,
+             prepro_command());
+    uint64_t plane = (uint64_t)size[2] * size[3];
+    uint64_t item_bytes = plane > MAX_PIXELS ? plane : size[1] * plane, stored = (uint64_t)status.st_size;
     if (size[0] == 0 || item_bytes == 0) fail("%s holds no %s; " IDX_REMEDY, path, items);
     if (size[0] > MAX_IMAGES || item_bytes > MAX_PIXELS)
         fail("%s claims %u %s of %ux%u, and the limits are %d and %d pixels: its header is damaged or "
              "byte-swapped; " IDX_REMEDY,
-             path, size[0], items, size[1], size[2], MAX_IMAGES, MAX_PIXELS);
+             path, size[0], items, size[2], size[3], MAX_IMAGES, MAX_PIXELS);
 
     uint64_t bytes = size[0] * item_bytes;
     if (idx_is_compressed(stream) && bytes / DEFLATE_BEST_RATIO > stored)
         fail("%s is too small for the %u %s that its header claims; " IDX_REMEDY, path, size[0], items);
-    Idx idx = {NULL, (int)size[0], (int)size[1], (int)size[2]};
+    Idx idx = {NULL, (int)size[0], (int)size[1], (int)size[2], (int)size[3]};
     uint64_t held = stored - header_bytes;
     if (idx_is_compressed(stream) || held == bytes) {
         idx.bytes = ALLOCATE(uint8_t, bytes + 1);

@@ -3,9 +3,10 @@
 #ifndef MLPC_MODEL_H
 #define MLPC_MODEL_H
 
+#include "card.h"
 #include "options.h"
 
-enum { MAX_LAYERS = MAX_HIDDEN_LAYERS + 1, MAX_CLASSES = 256, MAX_PARAMETERS = 500000000 };
+enum { MAX_LAYERS = MAX_HIDDEN_LAYERS + 1, MAX_PARAMETERS = 500000000 };
 
 typedef struct {
     int layers;

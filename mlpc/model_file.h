@@ -3,8 +3,7 @@
 #define MLPC_MODEL_FILE_H
 
 #include "atomic_file.h"
-#include "model.h"
-#include "safetensors.h"
+#include "layer_order.h"
 
 // A file gets the lowest version whose readers would read it rightly.
 enum { NEWEST_FORMAT = 2 };
@@ -17,12 +16,18 @@ typedef struct {
     double train_ms;
 } Progress;
 
+// What a model file or a checkpoint holds.
 typedef struct {
     Model model;
+    Card card;
+    char last_epoch[64]; // a model's "steps,train_loss", by which the report knows its log
+    // The rest is a checkpoint's.
     Progress progress;
     char settings[MAX_LINE];
-    uint64_t fingerprint; // of the training data
-    int version;          // the format version that the settings need
+    char trainer[8], engine[16], precision[16]; // "cpu" or "cuda", and those two flags if they were given
+    uint64_t fingerprint;                       // of the training data
+    int version;                                // the format version that the settings need
+    bool finished;
 } Checkpoint;
 
 // In a checkpoint each tensor appears under these prefixes, for the parameters and for each moment kept.
@@ -47,14 +52,16 @@ static inline Model copy_parameters(const Model *model) {
 
 // ---- Writing ----
 
-static inline void write_model(const char *path, const Model *model, const char *metadata, bool prefixed) {
+static inline void write_model(const char *path, const Model *model, const char *metadata, bool prefixed,
+                               bool keep_old) {
     const float *buffers[] = {model->params, model->moments[0], model->moments[1]}, *values[MAX_STORED];
     Stored stored[MAX_STORED];
     int count = 0;
     for (int b = 0; b < 3 && buffers[b]; b++)
         for (int t = 0; t < tensor_count(&model->shape); t++, count++) {
             Tensor tensor = tensor_at(&model->shape, t);
-            Stored entry = {"", tensor.is_bias ? 1 : 2, {(uint64_t)tensor.rows, (uint64_t)tensor.cols}, 0, 0};
+            Stored entry = {
+                "", tensor.is_bias ? 1 : 2, DTYPE_F32, {(uint64_t)tensor.rows, (uint64_t)tensor.cols}, 0, 0, false};
             append(entry.name, sizeof entry.name, "%s%s", prefixed ? PREFIXES[b] : "", tensor.name);
             stored[count] = entry;
             values[count] = buffers[b] + tensor.offset;
@@ -62,7 +69,7 @@ static inline void write_model(const char *path, const Model *model, const char 
     AtomicFile out;
     atomic_open(&out, path);
     safetensors_write(out.file, metadata, stored, values, count);
-    atomic_commit(&out);
+    atomic_commit(&out, keep_old);
 }
 
 static inline void begin_metadata(char *text, size_t size, const char *kind, const Model *model, int version) {
@@ -74,25 +81,40 @@ static inline void begin_metadata(char *text, size_t size, const char *kind, con
     append(text, size, "\"");
 }
 
+static inline void append_card(char *metadata, size_t size, const Card *card) {
+    if (card->channels)
+        append(metadata, size, ",\"image_shape\":\"%d,%d,%d\"", card->channels, card->height, card->width);
+    json_append(metadata, size, "preparation", card->preparation);
+    json_append(metadata, size, "classes", card->classes);
+}
+
 // The file's network takes pixel / 255, because other loaders would not know to subtract a mean.
-static inline void save_model(const char *path, const Model *model) {
+static inline void save_model(const char *path, const Model *model, const Card *card, const char *last_epoch,
+                              bool keep_old) {
     Model folded = copy_parameters(model);
     change_mean(&folded, 0);
-    char metadata[MAX_LINE] = "";
+    char metadata[MAX_METADATA] = "";
     begin_metadata(metadata, sizeof metadata, "model", model, 1);
-    write_model(path, &folded, metadata, false);
+    json_append(metadata, sizeof metadata, "last_epoch", last_epoch);
+    append_card(metadata, sizeof metadata, card);
+    write_model(path, &folded, metadata, false, keep_old);
     free_model(&folded);
 }
 
-static inline void save_checkpoint(const char *path, const Checkpoint *c) {
-    char metadata[2 * MAX_LINE] = "";
+static inline void save_checkpoint(const char *path, const Checkpoint *c, bool keep_old) {
+    char metadata[MAX_METADATA] = "";
     begin_metadata(metadata, sizeof metadata, "checkpoint", &c->model, c->version);
+    json_append(metadata, sizeof metadata, "finished", c->finished ? "true" : "false");
     append(metadata, sizeof metadata, ",\"settings\":\"%s\",\"data\":\"%016llx\",\"mean\":\"%.9g\"", c->settings,
            (unsigned long long)c->fingerprint, (double)c->model.mean);
     append(metadata, sizeof metadata, ",\"step\":\"%d\",\"loss_count\":\"%d\",\"loss_sum\":\"%.17g\"", c->progress.step,
            c->progress.loss_count, c->progress.loss_sum);
     append(metadata, sizeof metadata, ",\"train_ms\":\"%.17g\"", c->progress.train_ms);
-    write_model(path, &c->model, metadata, true);
+    json_append(metadata, sizeof metadata, "trainer", c->trainer);
+    json_append(metadata, sizeof metadata, "engine", c->engine);
+    json_append(metadata, sizeof metadata, "precision", c->precision);
+    append_card(metadata, sizeof metadata, &c->card);
+    write_model(path, &c->model, metadata, true, keep_old);
 }
 
 // ---- Reading ----
@@ -111,45 +133,40 @@ static inline void open_model_file(Safetensors *file, const char *path, bool wan
              want_checkpoint ? "--load" : "--resume");
 }
 
-static inline const Stored *find_layer_tensor(const Safetensors *file, const char *prefix, int number, bool is_bias) {
-    char name[MAX_NAME];
-    snprintf(name, sizeof name, "%s%d.%s", prefix, number, is_bias ? "bias" : "weight");
+static inline Stored *find_layer_tensor(Safetensors *file, const char *prefix, const StoredLayer *layer, bool is_bias) {
+    char name[2 * MAX_NAME];
+    snprintf(name, sizeof name, "%s%s%s", prefix, layer->stem, is_bias ? "bias" : "weight");
     return safetensors_find(file, name);
 }
 
-// The layers' numbers need only rise, so a Sequential may hold Flatten and Dropout too.
-static inline Shape find_layers(const Safetensors *file, const char *prefix, int numbers[MAX_LAYERS]) {
-    Shape shape = {0, {0}, {0}, {0}, 0};
-    for (int number = 0; number < 8 * MAX_LAYERS && shape.layers < MAX_LAYERS; number++) {
-        const Stored *weight = find_layer_tensor(file, prefix, number, false);
-        if (!weight) continue;
-        if (weight->rank != 2 || weight->shape[0] > MAX_WIDTH || weight->shape[1] > MAX_WIDTH)
-            fail("%s: '%s' is not a matrix of at most %d a side; only Linear layers can be loaded", file->path,
-                 weight->name, MAX_WIDTH);
-        if (shape.layers == 0) shape.width[0] = (int)weight->shape[1];
-        numbers[shape.layers++] = number;
-        shape.width[shape.layers] = (int)weight->shape[0];
-    }
-    if (shape.layers < 2 || classes_of(&shape) > MAX_CLASSES || count_parameters(&shape) > MAX_PARAMETERS)
-        fail("%s does not hold 0.weight, 0.bias, 2.weight, ... of 2 to %d layers and at most %d classes; save the "
-             "state_dict of a torch.nn.Sequential(Linear, ReLU, Linear, ...)",
-             file->path, MAX_LAYERS, MAX_CLASSES);
+static inline Shape shape_of(const StoredLayers *layers, const char *path) {
+    Shape shape = {layers->count, {layers->at[0].inputs}, {0}, {0}, 0};
+    for (int l = 0; l < layers->count; l++) shape.width[l + 1] = layers->at[l].outputs;
+    if (classes_of(&shape) > MAX_CLASSES || count_parameters(&shape) > MAX_PARAMETERS)
+        fail("%s has over %d classes or %d parameters; use a smaller network", path, MAX_CLASSES, MAX_PARAMETERS);
     place_tensors(&shape);
     return shape;
 }
 
-static inline float *read_buffer(const Safetensors *file, const char *prefix, const Shape *shape, const int *numbers) {
-    const Stored *stored[2 * MAX_LAYERS];
+// A layer without a bias gets zeros.
+static inline float *read_buffer(Safetensors *file, const char *prefix, const Shape *shape,
+                                 const StoredLayers *layers) {
+    Stored *stored[2 * MAX_LAYERS];
     int count = tensor_count(shape);
     for (int t = 0; t < count; t++) {
         Tensor tensor = tensor_at(shape, t);
-        stored[t] = find_layer_tensor(file, prefix, numbers[t / 2], tensor.is_bias);
-        if (!stored[t] || (int)stored[t]->shape[0] != tensor.rows || (int)stored[t]->shape[1] != tensor.cols)
-            fail("%s: layer %d needs a %s of %dx%d to fit its neighbours; save Linear layers with biases", file->path,
-                 numbers[t / 2], tensor.is_bias ? "bias" : "weight", tensor.rows, tensor.cols);
+        const StoredLayer *layer = &layers->at[t / 2];
+        stored[t] = find_layer_tensor(file, prefix, layer, tensor.is_bias);
+        if (stored[t] ? (int)stored[t]->shape[0] != tensor.rows || (int)stored[t]->shape[1] != tensor.cols
+                      : !tensor.is_bias)
+            fail(
+                "%s: layer %.*s needs a %s of %dx%d to fit its neighbours; only a chain of Linear layers can be loaded",
+                file->path, name_length(layer), layer->stem, tensor.is_bias ? "bias" : "weight", tensor.rows,
+                tensor.cols);
     }
     float *buffer = ALLOCATE(float, shape->size);
-    for (int t = 0; t < count; t++) safetensors_read(file, stored[t], buffer + tensor_at(shape, t).offset);
+    for (int t = 0; t < count; t++)
+        if (stored[t]) safetensors_read(file, stored[t], buffer + tensor_at(shape, t).offset);
     if (!all_finite(buffer, shape->size)) fail("%s holds NaN or infinity; train the model again", file->path);
     return buffer;
 }
@@ -167,25 +184,71 @@ static inline int read_activation(Safetensors *file) {
     return activation;
 }
 
-static inline Model read_model(Safetensors *file, bool prefixed) {
-    int numbers[MAX_LAYERS], buffers = 1;
+static inline Model read_model(Safetensors *file, bool prefixed, const char *layer_names) {
     const char *prefix = prefixed ? PREFIXES[0] : "";
-    Model model = {find_layers(file, prefix, numbers), NULL, {NULL, NULL}, 0, read_activation(file)};
-    model.params = read_buffer(file, prefix, &model.shape, numbers);
-    for (; prefixed && buffers < 3 && find_layer_tensor(file, PREFIXES[buffers], 0, false); buffers++)
-        model.moments[buffers - 1] = read_buffer(file, PREFIXES[buffers], &model.shape, numbers);
-    if (file->count != buffers * tensor_count(&model.shape))
-        fail("%s holds tensors besides those of its %d Linear layers; only a plain MLP can be loaded", file->path,
-             model.shape.layers);
+    StoredLayers layers = find_layers(file, prefix, layer_names);
+    Model model = {shape_of(&layers, file->path), NULL, {NULL, NULL}, 0, read_activation(file)};
+    model.params = read_buffer(file, prefix, &model.shape, &layers);
+    for (int m = 0; prefixed && m < 2 && find_layer_tensor(file, PREFIXES[m + 1], &layers.at[0], false); m++)
+        model.moments[m] = read_buffer(file, PREFIXES[m + 1], &model.shape, &layers);
+    for (int i = 0; i < file->count; i++)
+        if (!file->tensors[i].was_read)
+            fail("%s holds '%s' besides the tensors of its %d Linear layers; only a plain MLP can be loaded",
+                 file->path, file->tensors[i].name, layers.count);
     return model;
 }
 
-static inline Model load_model(const char *path) {
+static inline void metadata_text(Safetensors *file, const char *key, char *text, size_t size) {
+    char escaped[MAX_METADATA];
+    safetensors_metadata(file, key, escaped, sizeof escaped);
+    json_unescape(text, size, escaped);
+    if (!is_utf8(text)) fail("%s is damaged: its '%s' is not UTF-8; save or copy the file again", file->path, key);
+}
+
+// The parts that models and checkpoints share. Another program's metadata may use the same keys for something else.
+static inline void read_start(Checkpoint *c, Safetensors *file, bool is_checkpoint, const char *layer_names) {
+    char shape[64], *at = shape;
+    memset(c, 0, sizeof *c);
+    c->model = read_model(file, is_checkpoint, layer_names);
+    safetensors_metadata(file, "image_shape", shape, sizeof shape);
+    if (c->model.activation == UNSET || !shape[0]) return;
+    int *sides[] = {&c->card.channels, &c->card.height, &c->card.width};
+    double size = 1;
+    for (int i = 0; i < COUNT_OF(sides); i++) size *= *sides[i] = (int)(strtoul(at + (*at == ','), &at, 10) & INT_MAX);
+    if (size != c->model.shape.width[0] || *at)
+        fail("%s is damaged: its image_shape does not fit its first layer; save or copy the file again", file->path);
+    metadata_text(file, "classes", c->card.classes, sizeof c->card.classes);
+    metadata_text(file, "preparation", c->card.preparation, sizeof c->card.preparation);
+    metadata_text(file, "last_epoch", c->last_epoch, sizeof c->last_epoch);
+}
+
+// `layer_names` is the value of --layers, or NULL.
+static inline Checkpoint load_model(const char *path, const char *layer_names) {
     Safetensors file;
+    Checkpoint c;
     open_model_file(&file, path, false);
-    Model model = read_model(&file, false);
+    read_start(&c, &file, false, layer_names);
     safetensors_close(&file);
-    return model;
+    return c;
+}
+
+// The model took (pixel / 255 - mean) / std, with one mean and std for each channel or one for all. Makes it take
+// pixel / 255: W (x - m) / s + b = (W / s) x + (b - (W / s) m).
+static inline void fold_normalization(Model *model, const Normalization *by) {
+    const Shape *shape = &model->shape;
+    int K = shape->width[0];
+    if (K % by->channels)
+        fail_usage("--normalize names %d channels, and the model takes %d pixels; give MEAN,STD", by->channels, K);
+    for (int n = 0; n < shape->width[1]; n++) {
+        float *row = model->params + (size_t)n * K;
+        double shift = 0;
+        for (int k = 0; k < K; k++) {
+            int channel = k / (K / by->channels);
+            row[k] = (float)(row[k] / by->values[by->channels + channel]);
+            shift += row[k] * by->values[channel];
+        }
+        model->params[shape->bias[0] + n] -= (float)shift;
+    }
 }
 
 static inline double metadata_number(Safetensors *file, const char *key, double high) {
@@ -200,10 +263,9 @@ static inline double metadata_number(Safetensors *file, const char *key, double 
 static inline Checkpoint load_checkpoint(const char *path) {
     Safetensors file;
     Checkpoint c;
-    memset(&c, 0, sizeof c);
     char fingerprint[32];
     open_model_file(&file, path, true);
-    c.model = read_model(&file, true);
+    read_start(&c, &file, true, NULL);
     c.model.mean = (float)metadata_number(&file, "mean", 1);
     c.progress.step = (int)metadata_number(&file, "step", INT_MAX);
     c.progress.loss_count = (int)metadata_number(&file, "loss_count", 1e9);
@@ -211,6 +273,9 @@ static inline Checkpoint load_checkpoint(const char *path) {
     c.progress.train_ms = metadata_number(&file, "train_ms", 1e300);
     safetensors_metadata(&file, "settings", c.settings, sizeof c.settings);
     safetensors_metadata(&file, "data", fingerprint, sizeof fingerprint);
+    safetensors_metadata(&file, "trainer", c.trainer, sizeof c.trainer);
+    safetensors_metadata(&file, "engine", c.engine, sizeof c.engine);
+    safetensors_metadata(&file, "precision", c.precision, sizeof c.precision);
     c.fingerprint = strtoull(fingerprint, NULL, 16);
     safetensors_close(&file);
     return c;

@@ -34,9 +34,10 @@ typedef struct {
 
 typedef struct {
     Settings settings;
-    const char *data, *recipe, *save, *load, *checkpoint, *resume, *predict, *log;
+    const char *data, *recipe, *save, *load, *checkpoint, *resume, *predict, *log, *layers, *normalize;
     int steps, engine, precision, jobs;
     Repeated sweeps, kernels;
+    bool gpu; // whether this is the CUDA trainer
     bool json, check, help, list_kernels, device_info, profile;
     uint64_t given; // a bit for each row of FLAGS that was set by the user, a recipe or a checkpoint
     uint64_t typed; // those of them that the user set, or sweeps
@@ -79,6 +80,8 @@ static const Flag FLAGS[] = {
     {"data", "DIR", TEXT, AT(data), 0, 0, "data/mnist", "folder of IDX files"},
     {"save", "FILE", TEXT, AT(save), 0, 0, NULL, "write the trained model, as safetensors"},
     {"load", "FILE", TEXT, AT(load), 0, 0, NULL, "start from a model; with --epochs 0, only evaluate it"},
+    {"layers", "NAME,...", TEXT, AT(layers), 0, 0, NULL, "the order of a loaded model's layers, if their shapes leave it open"},
+    {"normalize", "MEAN,STD", TEXT, AT(normalize), 0, 0, NULL, "a loaded model was trained after transforms.Normalize"},
     {"checkpoint", "FILE", TEXT, AT(checkpoint), 0, 0, NULL, "write the training state as it goes, and on Ctrl-C"},
     {"resume", "FILE", TEXT, AT(resume), 0, 0, NULL, "go on from a checkpoint, with its settings"},
     {"predict", "IDX", TEXT, AT(predict), 0, 0, NULL, "print index, class and probability of each image, as CSV"},
@@ -200,6 +203,29 @@ static inline void append_value(char line[MAX_LINE], const Options *options, con
         append(line, MAX_LINE, "%s%d", i ? "," : "", ((const Widths *)field)->width[i]);
 }
 
+typedef struct {
+    int channels;
+    double values[6]; // the means, then the standard deviations
+} Normalization;
+
+static inline Normalization parse_normalization(const char *text) {
+    Normalization found = {0, {0}};
+    const char *at = text;
+    char *end;
+    int count = 0;
+    bool sound = true;
+    do {
+        found.values[count] = strtod(at, &end);
+        sound &= end != at && fabs(found.values[count]) < 1e6;
+        at = end + 1;
+    } while (++count < COUNT_OF(found.values) && *end == ',');
+    found.channels = count / 2;
+    for (int i = found.channels; i < count; i++) sound &= found.values[i] > 1e-6;
+    if (!sound || *end || (count != 2 && count != 6))
+        fail_usage("--normalize takes MEAN,STD, as in 0.1307,0.3081, or three means and three STDs, not '%s'", text);
+    return found;
+}
+
 // ---- All the settings, from text and back ----
 
 static inline bool is_default(const Options *options, const Flag *flag) {
@@ -266,6 +292,9 @@ static inline void check_combinations(const Options *options) {
     for (int i = 0; i < COUNT_OF(EXCLUSIVE); i++)
         if (was_given(options, EXCLUSIVE[i][0]) && was_given(options, EXCLUSIVE[i][1]))
             fail_usage("--%s and --%s do not go together; drop one", EXCLUSIVE[i][0], EXCLUSIVE[i][1]);
+    if ((options->layers || options->normalize) && !options->load)
+        fail_usage("--%s describes a loaded model; add --load, or drop it", options->layers ? "layers" : "normalize");
+    if (options->normalize) parse_normalization(options->normalize);
     if (options->jobs > 1 && !options->sweeps.count) fail_usage("--jobs does nothing without --sweep; drop it");
 }
 
@@ -297,6 +326,7 @@ static inline Options parse_options(int argc, char **argv, bool gpu) {
         print_help(argv[0], gpu);
         exit(0);
     }
+    options.gpu = gpu;
     options.typed = options.given;
     check_combinations(&options);
     if (options.load && options.predict && !options.recipe && !was_given(&options, "epochs"))

@@ -28,8 +28,8 @@ static inline void print_banner(const Run *run) {
     if (images->count) {
         say(o, "data      %s: ", o->data);
         if (data->train.count) say(o, "%d training and ", data->train.count);
-        say(o, "%d %s images of %dx%d, %d classes\n", data->test.count, scored_set(o), images->height, images->width,
-            data->classes);
+        say(o, "%d %s images of %dx%d%s, %d classes\n", data->test.count, scored_set(o), images->height, images->width,
+            in_colour(images->channels), data->classes);
     }
     say(o, "network   %d", shape->width[0]);
     for (int l = 1; l <= shape->layers; l++) say(o, "-%d", shape->width[l]);
@@ -56,11 +56,12 @@ static inline void begin_report(Run *run) {
     const Options *o = &run->options;
     if (o->sweeps.count) return;
     if (o->log) {
-        run->log = fopen(o->log, o->resume ? "a" : "w");
+        bool is_free = !run->inputs->keep.log || move_aside(o->log);
+        run->log = is_free ? fopen(o->log, o->resume ? "a" : "w") : NULL;
         if (!run->log)
             fail("cannot write %s: %s; name a file in a folder that you can write to", o->log, strerror(errno));
         fseek(run->log, 0, SEEK_END);
-        if (ftell(run->log) <= 0) fputs("epoch,steps,train_loss,test_loss,test_accuracy,train_ms\n", run->log);
+        if (ftell(run->log) <= 0) fputs(LOG_HEADER, run->log);
     }
     print_banner(run);
     if (is_finished(run)) return;

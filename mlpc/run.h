@@ -5,6 +5,7 @@
 
 #include "defaults.h"
 #include "model_file.h"
+#include "overwrite.h"
 
 #include <signal.h>
 
@@ -14,21 +15,10 @@ typedef struct {
     Options options;
     Data data;
     Images unlabelled; // of --predict
-    Checkpoint start;  // of --resume; for --load, only its model; otherwise start.model.params is NULL
+    Checkpoint start;  // of --resume; for --load, its model; otherwise start.model.params is NULL
+    Keep keep;
     double started_ms;
 } Inputs;
-
-static inline void check_outputs(const Options *o) {
-    const char *others[] = {o->log, o->save, o->checkpoint, o->predict, o->load, o->resume};
-    for (int out = 0; out < 3; out++)
-        for (int i = out + 1; i < COUNT_OF(others); i++) {
-            bool replaces_its_kind = out > 0 && i == out + 3; // --save over --load, --checkpoint over --resume
-            if (!replaces_its_kind && same_file(others[out], others[i]))
-                fail_usage("%s is named for two purposes, and would be overwritten; use two files", others[i]);
-        }
-    if (o->save) check_writable(o->save);
-    if (o->checkpoint) check_writable(o->checkpoint);
-}
 
 static inline int moment_count(const Settings *settings) {
     return settings->optimizer >= ADAM ? 2 : settings->optimizer == MOMENTUM;
@@ -55,6 +45,17 @@ static inline void adopt_checkpoint(Options *options, const Checkpoint *checkpoi
     }
 }
 
+static inline const char *trainer_name(const Options *options) { return options->gpu ? "cuda" : "cpu"; }
+
+// The trainer that wrote a checkpoint goes on with the same engine and precision, unless flags choose others.
+static inline void adopt_engine(Options *options, const Checkpoint *checkpoint) {
+    if (strcmp(checkpoint->trainer, trainer_name(options)) != 0) return;
+    bool ruled_out = !strcmp(checkpoint->engine, "resident") && (options->precision != UNSET || options->kernels.count);
+    if (options->engine == UNSET && !ruled_out) options->engine = find_choice(flag_named("engine"), checkpoint->engine);
+    if (options->precision == UNSET && options->gpu)
+        options->precision = find_choice(flag_named("precision"), checkpoint->precision);
+}
+
 static inline void adopt_network(Options *options, const Model *model, const char *path) {
     const Shape *shape = &model->shape;
     if (model->activation != UNSET && !was_given(options, "activation"))
@@ -66,10 +67,25 @@ static inline void adopt_network(Options *options, const Model *model, const cha
     options->settings.hidden = hidden;
 }
 
-static inline void check_image_size(const Images *images, int inputs, const char *path) {
-    if (images->count && image_size(images) != inputs)
-        fail("%s has images of %dx%d, but the network takes %d pixels; use images of the size it is trained on", path,
-             images->height, images->width, inputs);
+// An image stored as one long row fits any shape of its size.
+static inline void check_image_size(const Images *images, int inputs, const Card *card, const char *path) {
+    if (!images->count) return;
+    if (image_size(images) != inputs)
+        fail("%s has images of %dx%d%s, but the network takes %d pixels; use images of the size it is trained on", path,
+             images->height, images->width, in_colour(images->channels), inputs);
+    if (min_int(images->height, images->width) > 1 && min_int(card->height, card->width) > 1 &&
+        !has_shape(images, card))
+        fail("%s has images of %dx%d%s, but the network is trained on %dx%d%s; use images of that shape", path,
+             images->height, images->width, in_colour(images->channels), card->height, card->width,
+             in_colour(card->channels));
+}
+
+// What a saved model will say of itself: what the loaded one said, brought up to date by the data.
+static inline void update_card(Card *card, const Card *data, bool training) {
+    if (!card->classes[0]) memcpy(card->classes, data->classes, sizeof card->classes);
+    if (card->channels && !training) return;
+    card->channels = data->channels, card->height = data->height, card->width = data->width;
+    memcpy(card->preparation, data->preparation, sizeof card->preparation);
 }
 
 // A trained model's loss and gradients are differences of nearly equal numbers, and mostly rounding. So --check gives
@@ -86,10 +102,18 @@ static inline void open_inputs(Inputs *in, const Options *given, double started_
     Options *o = &in->options;
     const Model *model = &in->start.model;
     const char *model_path = o->load ? o->load : o->resume;
-    check_outputs(o);
-    if (o->load) in->start.model = load_model(o->load);
+    Card *card = &in->start.card;
+    in->keep = check_outputs(o);
+    if (o->load) in->start = load_model(o->load, o->layers);
+    if (o->normalize) {
+        if (model->activation != UNSET)
+            fprintf(stderr, "warning: %s is from --save, so it should need no --normalize\n", o->load);
+        Normalization normalization = parse_normalization(o->normalize);
+        fold_normalization(&in->start.model, &normalization);
+    }
     if (o->resume) in->start = load_checkpoint(o->resume);
     if (o->resume) adopt_checkpoint(o, &in->start);
+    if (o->resume) adopt_engine(o, &in->start);
     if (model_path) adopt_network(o, model, model_path);
 
     bool training =
@@ -98,9 +122,12 @@ static inline void open_inputs(Inputs *in, const Options *given, double started_
     if (o->predict) in->unlabelled = read_images(o->predict);
 
     int inputs = model_path ? model->shape.width[0] : image_size(&in->data.train);
-    check_image_size(&in->data.train, inputs, o->data);
-    check_image_size(&in->data.test, inputs, o->data);
-    check_image_size(&in->unlabelled, inputs, o->predict);
+    check_image_size(&in->data.train, inputs, card, o->data);
+    check_image_size(&in->data.test, inputs, card, o->data);
+    if (o->load || (o->resume && in->start.fingerprint != in->data.fingerprint))
+        match_classes(&in->data, o->data, card, classes_of(&model->shape));
+    update_card(card, &in->data.card, o->settings.epochs > 0);
+    check_image_size(&in->unlabelled, inputs, card, o->predict);
     if (model_path && in->data.classes > classes_of(&model->shape))
         fail("%s has %d classes, but %s tells only %d apart; use the data it was trained on", o->data, in->data.classes,
              model_path, classes_of(&model->shape));
@@ -130,7 +157,7 @@ typedef struct {
     Progress progress;
     int epoch_steps, total_steps, last_step;
     Score score;
-    bool diverged;
+    bool diverged, wrote_checkpoint;
     char device[256], note[MAX_LINE]; // the note says how the engine runs, or why it was chosen
     const char *engine, *precision;
     double tolerance; // the relative error that this precision may leave in a step
@@ -237,13 +264,45 @@ static inline void write_checkpoint(Run *run) {
     run->diverged |= !all_finite(run->model.params, run->model.shape.size);
     if (!run->options.checkpoint || run->diverged) return;
     double began_ms = clock_ms();
-    const Settings *settings = &run->options.settings;
-    int version = settings->dropout > 0 || settings->optimizer == ADAM ? 2 : 1;
-    Checkpoint checkpoint = {run->model, run->progress, "", run->inputs->data.fingerprint, version};
-    format_settings(checkpoint.settings, &run->options);
-    save_checkpoint(run->options.checkpoint, &checkpoint);
+    const Options *o = &run->options;
+    const Settings *settings = &o->settings;
+    Checkpoint c;
+    memset(&c, 0, sizeof c);
+    c.model = run->model, c.card = run->inputs->start.card, c.progress = run->progress;
+    c.fingerprint = run->inputs->data.fingerprint;
+    c.version = settings->dropout > 0 || settings->optimizer == ADAM ? 2 : 1;
+    c.finished = run->progress.step == run->total_steps;
+    format_settings(c.settings, o);
+    append(c.trainer, sizeof c.trainer, "%s", trainer_name(o));
+    if (o->engine != UNSET) append_choice(c.engine, sizeof c.engine, flag_named("engine"), o->engine);
+    if (o->precision != UNSET) append_choice(c.precision, sizeof c.precision, flag_named("precision"), o->precision);
+    save_checkpoint(o->checkpoint, &c, run->inputs->keep.checkpoint && !run->wrote_checkpoint);
+    run->wrote_checkpoint = true;
     run->checkpoint_ms = clock_ms();
     run->checkpoint_cost_ms = run->checkpoint_ms - began_ms;
+}
+
+// Prints " --name value" to standard error, quoted for a shell.
+static inline void print_flag(const char *name, const char *value) {
+    static const char PLAIN[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_./=,+-";
+    const char *quote = value[strspn(value, PLAIN)] ? "'" : "";
+    fprintf(stderr, " --%s%s%s", name, strncmp(value, "--", 2) ? " " : "=", quote);
+    for (; *value; value++)
+        if (*value == '\'') fputs("'\\''", stderr);
+        else fputc(*value, stderr);
+    fputs(quote, stderr);
+}
+
+// The flags that finish an interrupted command: those that its checkpoint does not hold.
+static inline void print_resume_flags(const Options *o) {
+    const char *flags[][2] = {{"resume", o->checkpoint}, {"checkpoint", o->checkpoint},
+                              {"save", o->save},         {"log", o->log},
+                              {"predict", o->predict},   {"data", was_typed(o, "data") ? o->data : NULL}};
+    for (int i = 0; i < COUNT_OF(flags); i++)
+        if (flags[i][1]) print_flag(flags[i][0], flags[i][1]);
+    for (int i = 0; i < o->kernels.count; i++) print_flag("kernel", o->kernels.text[i]);
+    if (o->steps != UNSET) fprintf(stderr, " --steps %d", o->steps);
+    fputs(o->json ? " --json\n" : "\n", stderr);
 }
 
 // Writes the files that the flags ask for, once run->model is final. An interrupted program ends here, by its signal.
@@ -252,11 +311,16 @@ static inline void write_results(Run *run) {
     if (run->diverged) return;
     if (was_interrupted(run)) {
         fflush(stdout);
-        fprintf(stderr, "\nstopped at step %d; go on with --resume %s\n", run->progress.step, run->options.checkpoint);
+        fprintf(stderr, "\nstopped at step %d; go on with", run->progress.step);
+        print_resume_flags(&run->options);
         signal(stop_signal, SIG_DFL);
         raise(stop_signal);
     }
-    if (run->options.save) save_model(run->options.save, &run->model);
+    const Inputs *in = run->inputs;
+    char last_epoch[sizeof in->start.last_epoch];
+    if (run->progress.step) snprintf(last_epoch, sizeof last_epoch, "%d,%.7g", run->progress.step, train_loss(run));
+    else memcpy(last_epoch, in->start.last_epoch, sizeof last_epoch);
+    if (run->options.save) save_model(run->options.save, &run->model, &in->start.card, last_epoch, in->keep.save);
 }
 
 #endif

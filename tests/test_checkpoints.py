@@ -1,10 +1,11 @@
 """A run that is stopped, interrupted or killed, then resumed, ends as an unbroken one does."""
 
+import shlex
 import signal
 import subprocess
 import time
 
-from tests.support import Cpu, Layers, Plain, Resident, on, split_safetensors, write_data
+from tests.support import TRAIN_LABELS, Cpu, Gpu, Host, Layers, Plain, Resident, on, split_safetensors, write_data
 
 
 @on(Cpu, Plain, Layers, Resident)
@@ -50,6 +51,50 @@ class Signals:
 
     def test_a_kill(self):
         self.assertGreater(self.assert_resumes_after(signal.SIGKILL)[0], 0)
+
+
+@on(Cpu, Gpu)
+class NothingIsLost:
+    def test_the_flags_that_ctrl_c_prints_finish_the_command(self):
+        self.data.rename(self.folder / "Jo's data")
+        files = ["--checkpoint", "a b", "--save", "model", "--log", "log", "--data", "Jo's data"]
+        command = self.command(["--hidden", 8, "--epochs", 10**6, *files])
+        with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+            while not (self.folder / "a b").exists() and process.poll() is None:
+                time.sleep(0.002)
+            process.terminate()
+            step, flags = process.communicate()[1].decode().rpartition("at step ")[2].split("; go on with ")
+        self.assertEqual(shlex.split(flags), ["--resume", "a b", *files])
+        self.launch([*shlex.split(flags), "--steps", int(step) + 1])
+        self.assertTrue((self.folder / "model").exists())
+
+    def test_an_unfinished_run_is_kept_when_its_command_is_run_again_and_a_finished_one_replaced(self):
+        command, kept = "--hidden 8 --checkpoint state --log log --save model", {}
+        for suffix, steps in ((".old", 3), (".old1", 9)):
+            self.launch(f"{command} --steps {steps}")
+            kept |= {name + suffix: (self.folder / name).read_bytes() for name in ("state", "log")}
+        self.assertRegex(self.launch(command).stderr, "kept as .*/state.old1")
+        self.assertEqual(self.launch(command).stderr, "")
+        self.assertEqual({path.name: path.read_bytes() for path in self.folder.glob("*.old*")}, kept)
+
+    def test_a_file_of_another_kind_is_kept_and_data_is_refused(self):
+        self.launch("--hidden 8 --epochs 1 --checkpoint a --save b")
+        (self.folder / "c").write_text("label,pixel0\n")
+        before = [(self.folder / name).read_bytes() for name in "abc"]
+        self.launch("--hidden 8 --epochs 1 --save a --checkpoint b --log c")
+        self.assertEqual([(self.folder / f"{name}.old").read_bytes() for name in "abc"], before)
+        for flag in ("--save", "--checkpoint", "--log"):
+            self.assert_refuses(f"{flag} data/mnist/{TRAIN_LABELS}", "holds data", code=2)
+
+
+@on(Cpu, Host, Gpu)
+class ResumedEngine:
+    def test_the_engine_and_precision_that_were_asked_for_go_on(self):
+        flags = "--engine plain" + " --precision fp16" * (self.binary == Gpu.binary)
+        first = self.result(f"--hidden 4 --batch 4 --steps 1 --checkpoint state {flags}")
+        resumed = self.result("--resume state --steps 2")
+        self.assertEqual([resumed["engine"], resumed["precision"]], ["plain", first["precision"]])
+        self.assertIn("as asked", resumed["engine_note"])
 
 
 class FormatVersions(Cpu):

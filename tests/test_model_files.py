@@ -1,5 +1,6 @@
 """--save and --load."""
 
+import json
 import math
 import os
 import resource
@@ -99,23 +100,53 @@ class Loading(Cpu):
         clean = self.outcome("--load model --epochs 0")
         header, data = split_safetensors(write_model(self.path, dict(reversed(self.model.items()))))
         header = {name: dict(reversed(header[name].items())) for name in sorted(header)}
-        header["__metadata__"] = {"format": "pt", "note": 'a "quoted" \\ } \n é' * 40}
+        header["__metadata__"] = {
+            "format": "pt",
+            "note": 'a "quoted" \\ } \n é' * 40,
+            "classes": [1, {"a": "}"}],
+            "n": 2,
+        }
         self.path.write_bytes(join_safetensors(header, data))
         self.assertEqual(self.outcome("--load model --epochs 0"), clean)
+
+        self.path.write_bytes(join_safetensors({**header, "__metadata__": None}, data))
+        self.assertEqual(self.outcome("--load model --epochs 0"), clean)
+
+    def test_layers_of_any_name_are_ordered_by_shape_and_number_or_asked_about(self):
+        model = random_model(64, 6, 6, 6, 4)
+        write_model(self.path, model)
+        clean = self.outcome("--load model --epochs 0")
+
+        def rename(names):
+            stems = dict(zip("0246", names.split(",")))
+            write_model(self.path, {stems[name[0]] + name[1:]: tensor for name, tensor in reversed(model.items())})
+
+        for names in ("fc,fc2,fc10,fc11", "input,hidden.9,hidden.10,head", "_orig_mod.z.1,m.0.l,m.1.l,a"):
+            rename(names)
+            self.assertEqual(self.outcome("--load model --epochs 0"), clean, names)
+        rename("first,up,down,last")
+        self.assert_refuses("--load model", "more than one order.*--layers")
+        self.assert_refuses("--load model --layers first,up,up,last", "each layer .* once", code=2)
+        self.assertEqual(self.outcome("--load model --epochs 0 --layers first,up,down,last"), clean)
+
+    def test_normalize_needs_a_model_and_sound_numbers(self):
+        self.assert_refuses("--normalize 0.1,0.3", "add --load", code=2)
+        for value in ("0.1", "0.1,0", "0.1,nan", "1,1,1,1", "1,1,", "1,1,1,1,1,1,1", "0,0,0,1,1,1"):
+            self.assert_refuses(f"--load model --normalize {value}", "--normalize", code=2)
 
     def test_wrong_tensors_are_named(self):
         wrong = {
             "layer 2 needs a weight of 4x5": {"2.weight": ([4, 6], [0] * 24)},
             "layer 0 needs a bias": {"0.bias": ([6], [0] * 6)},
             "NaN or infinity": {"2.bias": ([4], [0, math.nan, 0, 0])},
-            "besides": {"1.running_mean": ([5], [0] * 5)},
+            "1.running_mean. besides": {"1.running_mean": ([5], [0] * 5)},
             "4 dimensions": {"0.weight": ([5, 1, 8, 8], [0] * 320)},
         }
         for pattern, tensors in wrong.items():
             with self.subTest(pattern):
                 write_model(self.path, {**self.model, **tensors})
                 self.assert_refuses("--load model", pattern)
-        write_model(self.path, {f"net.{name}": tensor for name, tensor in self.model.items()})
+        write_model(self.path, random_model(64, 4))
         self.assert_refuses("--load model", "Sequential")
 
     def test_wrong_containers_are_named(self):
@@ -126,7 +157,7 @@ class Loading(Cpu):
             ("truncated", good[:-1]),
             ("too long", good + b"\0"),
             ("damaged header", good.replace(b":", b";")),
-            ("F16, not F32", good.replace(b"F32", b"F16")),
+            ("I32, not F32", good.replace(b"F32", b"I32")),
             ("overlap", join_safetensors({**header, "2.bias": {**header["2.bias"], "data_offsets": [0, 16]}}, data)),
             ("version 9.*update", join_safetensors({**header, "__metadata__": {"mlpc_version": "9"}}, data)),
         ]
@@ -150,11 +181,22 @@ class Loading(Cpu):
 
 @needs("torch", "safetensors", "numpy")
 class WithPytorch(Cpu):
-    def assert_agrees(self, network):
+    def assert_agrees(self, network, flags="", prepare=lambda x: x):
         import torch
 
-        expected = network.eval()(torch.tensor(read_images(self.data / TEST_IMAGES))).softmax(dim=1).tolist()
-        self.assert_predicts(self.predictions(f"--load model {PREDICT}"), expected)
+        expected = network.eval()(prepare(torch.tensor(read_images(self.data / TEST_IMAGES)))).softmax(dim=1).tolist()
+        self.assert_predicts(self.predictions(f"--load model {flags} {PREDICT}"), expected)
+
+    def test_other_types_no_biases_another_activation_and_normalized_inputs(self):
+        import torch
+        from safetensors.torch import save_file
+        from torch import nn
+
+        torch.manual_seed(0)
+        for dtype in (torch.float16, torch.bfloat16, torch.float64):
+            network = nn.Sequential(nn.Linear(64, 200, bias=False), nn.Tanh(), nn.Linear(200, 4)).to(dtype)
+            save_file(network.state_dict(), self.folder / "model")
+            self.assert_agrees(network.float(), "--activation tanh --normalize 0.13,0.31", lambda x: (x - 0.13) / 0.31)
 
     def test_pytorch_loads_our_file(self):
         from safetensors.torch import load_file
@@ -189,3 +231,16 @@ class FormatVersion1:
         self.launch([*resume, "--save", "end"])
         start, got = read_model(self.folder / "start"), read_model(self.folder / "end")
         self.assert_moved_alike(start, got, read_model(FIXTURES / "model.safetensors"))
+
+
+@on(Cpu, LayersFp32)
+class FormatVersion2:
+    def test_the_model_still_scores_and_the_checkpoint_resumes_to_it(self):
+        data, model = ["--data", FIXTURES], FIXTURES / "model-2.safetensors"
+        scored = json.loads(self.launch([*data, "--load", model, "--epochs", 0, "--json", "--save", "copy"]).stdout)
+        self.assertAlmostEqual(scored["test_loss"], 0.703068465, delta=1e-5)
+        self.assertEqual(split_safetensors(self.folder / "copy")[0]["__metadata__"]["classes"], "cat\ndog\némeu")
+        resume = [*data, "--resume", FIXTURES / "checkpoint-2.safetensors"]
+        self.launch([*resume, "--steps", 7, "--save", "start"])
+        self.launch([*resume, "--save", "end"])
+        self.assert_moved_alike(read_model(self.folder / "start"), read_model(self.folder / "end"), read_model(model))

@@ -1,10 +1,11 @@
 """Drawings are prepared as MNIST's digits were, make predict classifies them, and the Kaggle recipe works."""
 
 import re
+import shutil
 import sys
 
 from tests.prepro_support import FolderTest, ProjectTest, strokes
-from tests.support import ROOT, needs
+from tests.support import ROOT, TRAIN_IMAGES, needs
 
 SEVEN = [(20, 20), (60, 20), (35, 85)]
 
@@ -108,6 +109,59 @@ class MakePredict(ProjectTest):
         self.assertRegex(done.stdout, r"\Aup.png: upright")
         self.assertRegex(done.stderr, "error: blank.png is blank.*\nerror: absent.png.*\nerror: Makefile is damaged")
         self.assertRegex(self.make("predict", "IMAGES=up.png", "MODEL=absent", status=2).stderr, r"\Aerror: .*absent")
+
+
+@needs("numpy", "PIL")
+class OwnPictures(ProjectTest):
+    def train(self, paint, *flags):
+        """Trains on a folder of pictures, then removes the data: the model must be enough."""
+        import numpy as np
+        from PIL import Image
+
+        for k, (image, label) in enumerate(zip(*strokes(60, 0))):
+            pixels = paint(np.frombuffer(image, np.uint8).reshape(28, 28), label)
+            Image.fromarray(pixels).save(self.put(f"in/{('up', 'level', 'slope')[label]}/{k}.png", b""))
+        self.convert("in", "--test-fraction", "0", *flags)
+        self.make("train_mlp_cpu")
+        self.command("./train_mlp_cpu", "--data=out", "--hidden=16", "--epochs=20", "--batch=8", "--save=m.st")
+        self.trained_on = (self.out / TRAIN_IMAGES).read_bytes()
+        shutil.rmtree(self.out)
+
+    def answers(self, pattern):
+        return re.findall(r"png: (\w+) \(", self.make("predict", "MODEL=m.st", f"IMAGES={pattern}").stdout)
+
+    def test_pictures_are_prepared_as_the_training_set_was(self):
+        import numpy as np
+
+        from tools.prepro import model_card, pictures
+
+        forms = {
+            "dark on white": (lambda x, label: 255 - x, []),
+            "12 bits, off centre": (lambda x, label: np.roll(x, 5, 1) * np.uint16(16), []),
+            "resized": (lambda x, label: 255 - x.repeat(3, 1), ["--size", "12x10"]),
+            "colour": (lambda x, label: x[..., None] * np.eye(3, dtype=np.uint8)[label], ["--color"]),
+        }
+        for name, (paint, flags) in forms.items():
+            with self.subTest(name):
+                self.train(paint, *flags)
+                card = model_card.read(self.folder / "m.st", self.out)
+                for path in self.folder.glob("in/*/*"):
+                    self.assertIn(pictures.as_trained(path, card.shape, card.preparation)[0], self.trained_on)
+                self.assertEqual(self.answers("in/*/[012].png"), ["level", "slope", "up"])
+
+    def test_a_drawing_gets_the_training_sets_background(self):
+        self.train(lambda x, label: 255 - x)
+        drawing([(20, 20), (20, 50)], paper=0, ink=255).save(self.folder / "a.png")
+        drawing([(20, 20), (50, 20)]).save(self.folder / "b.png")
+        self.assertEqual(self.answers("a.png b.png"), ["up", "level"])
+
+    def test_the_report_matches_classes_by_name_in_colour(self):
+        import numpy as np
+
+        self.train(lambda x, label: x[..., None] * np.eye(3, dtype=np.uint8)[label], "--color")
+        shutil.rmtree(self.folder / "in/level")
+        self.convert("in", "--color", "--test-fraction", "0")
+        self.assertIn("40 of 40", self.make("report", "MODEL=m.st", "DATA=out").stdout)
 
 
 @needs("numpy")

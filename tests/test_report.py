@@ -86,6 +86,11 @@ class Page(ProjectTest):
         self.assertCountEqual(re.findall(r'title="test image (\d+)"[^>]*>2 → 0', page), ["0", "3"])
         self.assertEqual([len(line.split()) for line in re.findall(r'points="([^"]*)"', page)], [9, 9, 9])
 
+        # Another run's log is not drawn as this model's.
+        self.command("./train_mlp_cpu", "--hidden=32,16", "--epochs=9", "--seed=2", "--log=my m.csv")
+        self.assertIn("does not end where", self.report("--model=my m.st").stderr)
+        self.assertNotIn("<polyline", (self.folder / "report.html").read_text(encoding="utf-8"))
+
         # With no log and no test set, the page says so.
         for name in ("my m.csv", *(f"data/mnist/{name}" for name in NAMES[2:])):
             (self.folder / name).unlink()
@@ -112,6 +117,16 @@ class Page(ProjectTest):
 @needs("numpy")
 @unittest.skipUnless(CHROMIUM, "needs Chromium")
 class InBrowser(ProjectTest):
+    def test_the_pad_follows_a_light_background(self):
+        for name in NAMES[::2]:
+            raw = (self.folder / "data/mnist" / name).read_bytes()
+            self.put(f"data/mnist/{name}", raw[:16] + bytes(255 - value for value in raw[16:]))
+        self.put("data/mnist/preparation.txt", "background=light")
+        self.make("report")
+        with Browser(self.folder / "report.html") as browser:
+            browser.drag("#pad", [(0.1 + 0.05 * k, 0.6) for k in range(6)])
+            self.assertEqual([browser.text("#guess"), browser.evaluate("prepare()[0]")], [["1"], 1])
+
     def test_strokes_are_classified_and_names_stay_text(self):
         self.put("data/mnist/classes.txt", "\n".join(CLASSES))
         self.make("report")

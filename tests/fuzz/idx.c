@@ -5,7 +5,8 @@
 
 static void use(Idx idx) {
     assert(idx.count > 0 && idx.height > 0 && idx.width > 0);
-    volatile uint8_t last = idx.bytes[(size_t)idx.count * idx.height * idx.width - 1]; // ASan checks that it exists
+    volatile uint8_t last =
+        idx.bytes[(size_t)idx.count * idx.channels * idx.height * idx.width - 1]; // ASan checks that it exists
     (void)last;
     free(idx.bytes);
 }

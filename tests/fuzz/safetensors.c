@@ -9,7 +9,7 @@ static void use(Model model) {
     free_model(&model);
 }
 
-static void read_as_model(const char *path) { use(load_model(path)); }
+static void read_as_model(const char *path) { use(load_model(path, NULL).model); }
 
 static void read_as_checkpoint(const char *path) {
     Checkpoint checkpoint = load_checkpoint(path);

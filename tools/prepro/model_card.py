@@ -31,6 +31,8 @@ def read_header(path: Path) -> tuple[dict[str, str], dict[str, Any], int]:
             metadata = {key: str(value) for key, value in (tensors.pop("__metadata__", None) or {}).items()}
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
             raise DataError(f"{path} is damaged or is not a safetensors file; use a file from --save") from error
+    if not any(key.startswith("mlpc_") for key in metadata):
+        metadata = {}  # another program's, which may use our keys for something else
     if metadata.get("mlpc_kind") == "checkpoint":
         raise DataError(f"{path} is a checkpoint; make a model of it with `--resume {path} --save MODEL`")
     if metadata.get("mlpc_version", "1") not in VERSIONS:
@@ -50,8 +52,7 @@ def folder_shape(folder: Path) -> tuple[int, int, int]:
 
 def read(path: Path, folder: Path) -> Card:
     """What a model from PyTorch or from an early release does not say is taken from its data folder."""
-    metadata = read_header(path)[0]
-    ours = metadata if "mlpc_kind" in metadata else {}
+    ours = read_header(path)[0]
     names = ours["classes"].split("\n") if "classes" in ours else store.read_classes(folder)
     if "image_shape" not in ours:
         shape = folder_shape(folder)
