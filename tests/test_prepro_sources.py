@@ -304,6 +304,12 @@ class Pictures(FolderTest):
         )
         self.assertEqual([contents(self.out)[name][8:] for name in NAMES[1::2]], [b"\0\1\1", b"\1"])
 
+    def test_a_lone_folder_of_test_images_is_not_a_class(self):
+        for name in ("train/0", "train/1", "testSet/testSet"):
+            self.draw(f"in/{name}/a.png", TRAIN[0][len(name)])
+        self.convert("in", "--test-fraction", "0")
+        self.assertCountEqual(contents(self.out), [*NAMES[:2], "unlabelled-images-idx3-ubyte"])
+
     def test_folders_that_could_be_splits_or_classes_are_asked_about(self):
         for name, pixels in zip(("a/x", "a/y", "b/x", "b/y"), TRAIN[0]):
             self.draw(f"in/{name}/0.png", pixels)

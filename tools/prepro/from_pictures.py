@@ -16,6 +16,8 @@ from .dataset import MAX_PIXELS, Hints, Images, describe, role
 from .messages import DataError
 from .preparation import SIDE
 
+WRAPPERS = ("images", "imgs", "pictures", "data", "unknown", "unlabeled", "unlabelled")  # alone, these name no class
+
 
 def collect(
     origin: Path, loaded: Iterable[tuple[str, Image.Image]], labels: list[int] | list[str] | None, hints: Hints
@@ -88,8 +90,9 @@ def read(folder: Path, files: list[Path], hints: Hints) -> list[Images]:
     splits = train + (test or validation)
     if len(splits) == 2 and len(train) == 1:
         return [images for name in splits for images in read(folder / name, children[name], hints)]
-    if len(children) == 1 and any(inner.values()):
-        return read(folder / next(iter(children)), nested, hints)
+    only = next(iter(children))
+    if len(children) == 1 and (inner[only] or only.lower() in (*WRAPPERS, folder.name.lower()) or test):
+        return read(folder / only, nested, hints)
     shared = any(count > 1 for count in Counter(name for names in inner.values() for name in names).values())
     if not hints.label_folder and (shared or len(splits) > 1 or any(inner[name] for name in splits)):
         raise DataError(
