@@ -18,7 +18,7 @@ include tools/make/toolchain.mk
 
 TRAINER := $(if $(and $(NVCC),$(HAVE_GPU)),train_mlp,train_mlp_cpu)
 PROGRAMS := $(if $(NVCC),train_mlp) train_mlp_cpu
-FAST_HEADERS := $(if $(filter 0,$(FAST)),,$(wildcard fast/*.cuh fast/*/*.cuh fast/*/*.h))
+FAST_HEADERS := $(if $(filter 0,$(FAST)),,$(wildcard fast/*.cuh fast/*/*.*h fast/*/*/*.cuh))
 HEADERS := $(wildcard mlpc/*) $(FAST_HEADERS)
 
 all: $(TRAINER) data-if-missing ## build the trainer that this machine can run, and get MNIST
@@ -46,8 +46,11 @@ data-if-missing:
 $(BUILD)/train_mlp_cpu: train_mlp_cpu.c $(filter %.h,$(HEADERS)) $(BUILD)/cpu.flags
 	$(CC) $(CPU_FLAGS) $< -o $@ $(CPU_LIBS)
 
+# Division and square root to within two bits, and no subnormal numbers, halve the instructions in Adam's update. Unlike
+# fast-math, they keep NaN visible.
+TRAINER_FLAGS := -DHAVE_REFERENCE -prec-div=false -prec-sqrt=false -ftz=true
 $(BUILD)/train_mlp.o: train_mlp.cu $(HEADERS)
-	$(NVCC) $(GPU_FLAGS) -DHAVE_REFERENCE -c $< -o $@
+	$(NVCC) $(GPU_FLAGS) $(TRAINER_FLAGS) -c $< -o $@
 
 # The CPU trainer without its main, for ./train_mlp --check.
 $(BUILD)/reference.o: train_mlp_cpu.c $(filter %.h,$(HEADERS)) $(BUILD)/cpu.flags

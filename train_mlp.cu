@@ -272,22 +272,19 @@ VERSION("from_probs", crossentropy_warp, IS_DEFAULT, "a warp a row; the gradient
 // ---------------------------------------------------------------------------------------------------------------------
 // The optimizers, as PyTorch defines them
 
-// A dead unit's moments decay for ever, and would become subnormal numbers, which the CPU trainer avoids too.
-HOST_DEVICE static inline float flush_tiny(float x) { return fabsf(x) < 1e-30f ? 0 : x; }
-
 // Which way is uphill for parameter i, given its gradient summed over the batch. Updates the parameter's moments.
 HOST_DEVICE static inline float direction(Hyperparams h, float gradient_sum, float param, float *moment1,
                                           float *moment2, int i) {
     // Weight decay pulls every parameter toward 0. AdamW alone keeps that pull out of the moments.
-    float decay = h.weight_decay * param;
-    float gradient = gradient_sum * h.per_image + (h.optimizer == ADAMW ? 0 : decay);
+    float coupled = h.optimizer == ADAMW ? 0 : h.weight_decay, decoupled = h.weight_decay - coupled;
+    float gradient = gradient_sum * h.per_image + coupled * param;
     if (h.optimizer == SGD) return gradient;
     // Momentum adds up recent gradients, so that what they agree on grows and their noise cancels.
-    if (h.optimizer == MOMENTUM) return moment1[i] = flush_tiny(0.9f * moment1[i] + gradient);
+    if (h.optimizer == MOMENTUM) return moment1[i] = 0.9f * moment1[i] + gradient;
     // Adam divides their mean by their root mean square, so that every parameter moves at a similar speed.
-    float mean = moment1[i] = flush_tiny(0.9f * moment1[i] + 0.1f * gradient);
-    float square = moment2[i] = flush_tiny(0.999f * moment2[i] + 0.001f * gradient * gradient);
-    return mean * h.unbias1 / (sqrtf(square * h.unbias2) + 1e-8f) + (h.optimizer == ADAMW ? decay : 0);
+    float mean = moment1[i] = 0.9f * moment1[i] + 0.1f * gradient;
+    float square = moment2[i] = 0.999f * moment2[i] + 0.001f * gradient * gradient;
+    return mean * h.unbias1 / (sqrtf(square * h.unbias2) + 1e-8f) + decoupled * param;
 }
 
 // A parameter after a step downhill.

@@ -66,7 +66,7 @@ static void reduce(float *sums, const float *in, int rows, int cols) {
 
 // These are PyTorch's definitions. To add one, give it a line here and in activation_slope(), and a name in
 // mlpc/options.h. ReLU is not fmaxf(z, 0), which would turn NaN into 0 and hide a run that has diverged.
-static float activation(int kind, float z) {
+static inline float activation(int kind, float z) {
     if (kind == ACT_RELU) return z < 0 ? 0 : z;
     if (kind == ACT_LEAKY_RELU) return z < 0 ? 0.01f * z : z;
     if (kind == ACT_TANH) return tanhf(z);
@@ -77,7 +77,7 @@ static float activation(int kind, float z) {
 }
 
 // The derivative of activation() at z. --check holds the two against each other.
-static float activation_slope(int kind, float z) {
+static inline float activation_slope(int kind, float z) {
     if (kind == ACT_RELU) return z > 0 ? 1 : 0;
     if (kind == ACT_LEAKY_RELU) return z > 0 ? 1 : 0.01f;
     if (kind == ACT_TANH) return 1 - tanhf(z) * tanhf(z);
@@ -194,15 +194,15 @@ static float flush_tiny(float x) { return fabsf(x) < 1e-30f ? 0 : x; }
 // Which way is uphill for parameter i, given its gradient summed over the batch. Updates the parameter's moments.
 static float direction(Hyperparams h, float gradient_sum, float param, float *moment1, float *moment2, int i) {
     // Weight decay pulls every parameter toward 0. AdamW alone keeps that pull out of the moments.
-    float decay = h.weight_decay * param;
-    float gradient = gradient_sum * h.per_image + (h.optimizer == ADAMW ? 0 : decay);
+    float coupled = h.optimizer == ADAMW ? 0 : h.weight_decay, decoupled = h.weight_decay - coupled;
+    float gradient = gradient_sum * h.per_image + coupled * param;
     if (h.optimizer == SGD) return gradient;
     // Momentum adds up recent gradients, so that what they agree on grows and their noise cancels.
     if (h.optimizer == MOMENTUM) return moment1[i] = flush_tiny(0.9f * moment1[i] + gradient);
     // Adam divides their mean by their root mean square, so that every parameter moves at a similar speed.
     float mean = moment1[i] = flush_tiny(0.9f * moment1[i] + 0.1f * gradient);
     float square = moment2[i] = flush_tiny(0.999f * moment2[i] + 0.001f * gradient * gradient);
-    return mean * h.unbias1 / (sqrtf(square * h.unbias2) + 1e-8f) + (h.optimizer == ADAMW ? decay : 0);
+    return mean * h.unbias1 / (sqrtf(square * h.unbias2) + 1e-8f) + decoupled * param;
 }
 
 // A parameter after a step downhill.
@@ -345,7 +345,10 @@ struct Trainer {
     float *losses; // of each image in the latest step
 };
 
-static const char *why_not_plain(const Run *run) { return (void)run, NULL; } // it takes anything
+static const char *why_not_plain(const Run *run) {
+    (void)run; // it takes anything
+    return NULL;
+}
 
 static void train_plain(Trainer *t, int first_step, int count) {
     const Settings *settings = &t->run->options.settings;

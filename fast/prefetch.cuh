@@ -59,7 +59,8 @@ static void for_each_chunk(Prefetcher *p, Trainer *t, int first_step, int count,
         CUDA_CHECK(cudaStreamWaitEvent(p->stream, chunk->used));
         schedule_kernel<<<ceil_div(steps, 64), 64, 0, p->stream>>>(chunk->hyperparams, run->options.settings,
                                                                    first_step + done, steps, run->total_steps);
-        load_batches(Output{chunk->x, chunk->x.ld}, chunk->labels, p->loader, run, {first_step + done, steps, p->rows});
+        load_batches(Output{chunk->x, chunk->x.ld, run->model.shape.width[0], p->rows}, chunk->labels, p->loader, run,
+                     {first_step + done, steps, p->rows});
         order_streams(p->stream, t->stream, p->order);
         train(number, done, steps);
         CUDA_CHECK(cudaEventRecord(chunk->used, t->stream));

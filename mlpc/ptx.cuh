@@ -3,6 +3,7 @@
 #define MLPC_PTX_CUH
 
 #include <cuda_fp16.h>
+#include <cuda_runtime.h>
 #include <stdint.h>
 
 // ---- Tensor cores ----
@@ -14,6 +15,20 @@ __device__ inline uint32_t pack(float low, float high) {
     __half2 pair = __floats2half2_rn(low, high);
     return *(uint32_t *)&pair;
 }
+
+__device__ inline float2 unpack(uint32_t pair) { return __half22float2(*(__half2 *)&pair); }
+
+__device__ inline uint32_t multiply_pairs(uint32_t a, uint32_t b) {
+    __half2 product = __hmul2(*(__half2 *)&a, *(__half2 *)&b);
+    return *(uint32_t *)&product;
+}
+
+// ReLU and its slope, for two numbers at once. NaN stays NaN.
+__device__ inline uint32_t relu_slopes(uint32_t pair) {
+    __half2 slopes = __hgt2(*(__half2 *)&pair, __float2half2_rn(0));
+    return *(uint32_t *)&slopes;
+}
+__device__ inline uint32_t relu_pair(uint32_t pair) { return multiply_pairs(pair, relu_slopes(pair)); }
 
 // c (16,8) += a (16,16) * b (16,8), with fp16 operands and fp32 sums. Turing does it in two halves.
 __device__ inline void mma(float4 &c, uint4 a, uint32_t b_top, uint32_t b_bottom) {
@@ -27,6 +42,25 @@ __device__ inline void mma(float4 &c, uint4 a, uint32_t b_top, uint32_t b_bottom
         : "+f"(c.x), "+f"(c.y), "+f"(c.z), "+f"(c.w)
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_top), "r"(b_bottom));
 #endif
+}
+
+// Loads four 8x8 blocks of 16-bit numbers from shared memory, each transposed or not. Lanes 8i to 8i + 7 give the
+// addresses of block i's rows.
+template <bool TRANSPOSED>
+__device__ uint4 load_blocks(const void *row) {
+    uint4 v;
+    uint32_t address = (uint32_t)__cvta_generic_to_shared(row);
+    if (TRANSPOSED)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                     : "r"(address)
+                     : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                     : "r"(address)
+                     : "memory");
+    return v;
 }
 
 // The 16x16 identity matrix, as a left operand.
@@ -68,11 +102,15 @@ __device__ inline uint32_t opaque(uint32_t value) {
     return value;
 }
 
+// Nor is this: it makes the compiler have the value ready here, and not where it is used.
+__device__ inline void keep(float &value) { asm volatile("" : "+f"(value)); }
+
 // ---- Barriers and memory ----
 
-// __syncthreads() for some of a block's warps. A block has 16 such barriers, and __syncthreads() is number 0.
+// __syncthreads() for some of a block's warps. A block has 16 such barriers, and __syncthreads() is number 0. The warps
+// may come from different code, which the aligned form, bar.sync, does not allow.
 __device__ inline void sync_warps(int barrier, int warps) {
-    asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
+    asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
 }
 
 extern __shared__ __align__(128) char dynamic_shared[];
@@ -97,16 +135,30 @@ __device__ void start_copy(T *to, const T *from, int count, bool aligned) {
         for (int i = 0; i < PIECE; i++) to[i] = i < count ? from[i] : T(0.0f);
 }
 
-// Relaxed accesses to global memory go to L2, where all blocks see them, and order nothing else.
+// Relaxed accesses to global memory go to L2, where all blocks see them, and order nothing else. No reader sees these
+// 16 bytes half written. PTX has a type that promises so from CUDA 12.3 on; the machine code is the same without it.
 __device__ inline void store_to_l2(uint4 *to, uint4 v) {
+#if CUDART_VERSION >= 12030
+    asm volatile("{ .reg .b64 a, b; .reg .b128 v; mov.b64 a, {%1,%2}; mov.b64 b, {%3,%4}; mov.b128 v, {a,b};"
+                 "  st.relaxed.gpu.global.b128 [%0], v; }" ::"l"(to),
+                 "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
+#else
     asm volatile("st.relaxed.gpu.global.v4.b32 [%0], {%1,%2,%3,%4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
+#endif
 }
 
 __device__ inline uint4 load_from_l2(const uint4 *from) {
     uint4 v;
+#if CUDART_VERSION >= 12030
+    asm volatile("{ .reg .b64 a, b; .reg .b128 v; ld.relaxed.gpu.global.b128 v, [%4];"
+                 "  mov.b128 {a,b}, v; mov.b64 {%0,%1}, a; mov.b64 {%2,%3}, b; }"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(from));
+#else
     asm volatile("ld.relaxed.gpu.global.v4.b32 {%0,%1,%2,%3}, [%4];"
                  : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                  : "l"(from));
+#endif
     return v;
 }
 
@@ -115,7 +167,8 @@ __device__ inline void prefetch_to_l2(const void *line) { asm volatile("prefetch
 // ---- Clusters ----
 // From sm_90 on, the blocks of a cluster run together and can write to each other's shared memory. For older GPUs, and
 // for sm_120, which has too little of it for us, these compile to nothing, and the kernels that use them are not
-// launched.
+// launched. Nor are they under CUDA 12.0, which lacks st.async.
+const bool HAS_ASYNC_STORES = CUDART_VERSION >= 12010;
 #if __CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1200
 #define CLUSTER_ASM(...) asm volatile(__VA_ARGS__)
 #else
@@ -172,12 +225,14 @@ __device__ inline void copy_to_cluster(void *to, const void *from, int bytes, ui
 
 // Stores at the same place as `to` in another block's shared memory, and counts the bytes on that block's `barrier`.
 __device__ inline void store_to_block(float4 *to, float4 v, uint64_t *barrier, int block) {
+#if CUDART_VERSION >= 12010
     CLUSTER_ASM(
         "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 barrier, %1, %2;"
         "  st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], {%3,%4,%5,%6}, [barrier]; }" ::"r"(
             shared_address(to)),
         "r"(shared_address(barrier)), "r"(block), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w)
         : "memory");
+#endif
 }
 
 #endif

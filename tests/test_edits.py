@@ -85,5 +85,5 @@ class Alone(Case):
             return list(dict.fromkeys(found))
 
         cpu, gpu = names("train_mlp_cpu.c"), names("train_mlp.cu")
-        self.assertEqual([name for name in cpu if name not in gpu], ["free_network", "stop_trainer"])
+        self.assertEqual([name for name in cpu if name not in gpu], ["flush_tiny", "free_network", "stop_trainer"])
         self.assertEqual([name for name in gpu if name in cpu], [name for name in cpu if name in gpu])

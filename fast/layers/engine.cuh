@@ -3,6 +3,7 @@
 #ifndef FAST_LAYERS_ENGINE_CUH
 #define FAST_LAYERS_ENGINE_CUH
 
+#include "../assumptions.cuh"
 #include "../prefetch.cuh"
 #include "loss.cuh"
 #include "matmul_cublas.cuh"
@@ -146,7 +147,7 @@ static void enqueue_steps(Layers s, Network net, int batch_size, int number, int
 
 struct OperandRows {
     Operand x;
-    int cols;
+    int cols, pixels, rows;
     __device__ void store(int row, int pixel, Four<float> values) const { store4(x, row, pixel, values, cols - pixel); }
 };
 
@@ -207,7 +208,7 @@ static void start_layers(Trainer *t) {
     if (!s->side) s->side = create_stream(false), s->order = create_event(false);
     // The activation, the bias gradient and the update ride in epilogues. A swap of one needs the trainer's own step.
     s->fused = !swaps[RELU] && !swaps[REDUCE] && !swaps[UPDATE];
-    s->relu = settings->dropout == 0 && is_relu(activation, activation_slope, settings->activation);
+    s->relu = is_plain_relu(settings);
     s->large = false;
     for (int l = 0; l < shape->layers && !swaps[MATMUL]; l++)
         s->large |= is_large(settings->batch, shape->width[l], shape->width[l + 1]);

@@ -1,182 +1,136 @@
-// The `resident` engine: a whole chunk of steps in one kernel. docs/performance.md has a diagram.
-//
-// A block owns 16 hidden units: their weights in both layers stay in its registers. It can compute those units, and
-// later their gradients, without any other block. Only the logits need all the units. So each step has one exchange:
-// every block sends its partial sums of an image's logits to that image's owner, which adds them up, does the softmax,
-// and sends the gradient back to all. The warps of a block have three jobs:
-//
-//   7 first-layer warps  hold 112 pixels' weights each, in the tensor cores' sums; the SGD update is itself a product
-//   1 second-layer warp  holds the second layer and the biases, and fetches images
-//   4 head warps         take 8 images each from hidden sums to logits, and back; each may also own an image
-//
-// All matrices are in the tensor cores' layout (mlpc/ptx.cuh): lane 4g + q holds row g, columns 2q and 2q + 1.
+// The `resident` engine: a whole chunk of steps in one kernel, for networks whose weights and moments fit in the GPU's
+// registers. kernel.cuh takes any of them, and cluster/ is a faster special case.
 #ifndef FAST_RESIDENT_ENGINE_CUH
 #define FAST_RESIDENT_ENGINE_CUH
 
 #include "../prefetch.cuh"
-#include "first_layer.cuh"
-#include "head.cuh"
-#include "second_layer.cuh"
 
-template <bool CLUSTER, int TILES, bool PROFILE>
-__global__ static void __launch_bounds__(32 * RESIDENT_WARPS, 1) resident_kernel(Resident p) {
-    __shared__ Shared s;
-    if (CLUSTER) {
-        if (threadIdx.x < 2) mbarrier_init(&s.partials_ready[threadIdx.x], 1);
-        if (threadIdx.x < HEAD_WARPS) mbarrier_init(&s.gradients_ready[threadIdx.x], 1);
-        if (threadIdx.x < IMAGE_STAGES) mbarrier_init(&s.images_ready[threadIdx.x], 1);
-        sync_cluster(); // no block writes to another before that one is ready
-    }
-    int warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0); // tells the compiler that a warp does not split here
-    if (warp < FIRST_WARPS) first_layer<CLUSTER, TILES>(s, p);
-    else if (warp == FIRST_WARPS) second_layer<CLUSTER, TILES>(s, p);
-    else head<CLUSTER, TILES, PROFILE>(s, p, warp - FIRST_WARPS - 1);
-    if (CLUSTER) sync_cluster(); // nor leaves while its copies to the others may be under way
-}
-
-// How `resident` would run a network, or why it cannot.
-struct Residency {
-    const char *obstacle;
-    bool cluster = false;
-    int rows = 0, blocks = 0, at_once = 0; // the batch as padded; how many such runs fit on the GPU together
-};
-
-// Blocks that wait for each other must all be running. A cluster guarantees that, and so does a cooperative launch.
-
-struct ResidentLaunch {
-    void (*kernel)(Resident);
-    cudaLaunchAttribute together;
-    cudaLaunchConfig_t config;
-};
-
-template <bool PROFILE>
-static void describe_launch(ResidentLaunch *l, Residency r, cudaStream_t stream) {
-    bool one_tile = r.rows == 16;
-    *l = {};
-    l->config = {dim3(r.blocks), dim3(32 * RESIDENT_WARPS), 0, stream, &l->together, 1};
-    if (r.cluster) {
-        l->kernel = one_tile ? resident_kernel<true, 1, PROFILE> : resident_kernel<true, 2, PROFILE>;
-        l->together.id = cudaLaunchAttributeClusterDimension;
-        l->together.val.clusterDim = {CLUSTER_BLOCKS, 1, 1};
-        l->config.dynamicSmemBytes = (size_t)IMAGE_STAGES * r.rows * RESIDENT_PIXELS * sizeof(__half);
-    } else {
-        l->kernel = one_tile ? resident_kernel<false, 1, PROFILE> : resident_kernel<false, 2, PROFILE>;
-        l->together.id = cudaLaunchAttributeCooperative;
-        l->together.val.cooperative = 1;
-    }
-}
-
-// How many 16-block clusters this GPU runs at once. That size is optional, so ask.
-static int count_clusters(Residency r, bool profile) {
-    ResidentLaunch l;
-    int clusters = 0;
-    (profile ? describe_launch<true> : describe_launch<false>)(&l, r, 0);
-    if (gpu.arch < 90 || gpu.arch >= 120) return 0;
-    if (l.config.dynamicSmemBytes + sizeof(Shared) > (size_t)gpu.shared_bytes) return 0;
-    if (cudaFuncSetAttribute(l.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)l.config.dynamicSmemBytes) ||
-        cudaFuncSetAttribute(l.kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1) ||
-        cudaOccupancyMaxActiveClusters(&clusters, l.kernel, &l.config))
-        cudaGetLastError(); // a refusal is an answer
-    return clusters;
-}
-
-// Whether the trainer's update is plain SGD, which the kernel has built in.
-static bool is_plain_sgd(const Settings *settings) {
-    Hyperparams h = hyperparams_for_step(settings, 0, 1);
-    for (int i = -200; i <= 200 && h.optimizer == SGD; i++) {
-        float gradient = (i % 2 ? -1 : 1) * exp2f((float)i / 10), param = (float)(i % 7) * gradient, moments[2] = {};
-        float got = updated(param, 0.5f, direction(h, gradient, param, moments, moments + 1, 0));
-        if (!(fabsf(got - (param - 0.5f * gradient * h.per_image)) <=
-              2e-7f * (fabsf(got) + fabsf(gradient * h.per_image))))
-            return false;
-    }
-    return h.optimizer == SGD;
-}
-
-static Residency plan_residency(const Run *run) {
-    const Shape *shape = &run->model.shape;
-    const Options *options = &run->options;
-    const Settings *settings = &options->settings;
-    if (options->kernels.count) return {"--kernel swaps ops, and resident has none"};
-    if (options->precision != UNSET && options->precision != FP16) return {"resident works in fp16"};
-    if (shape->layers != 2) return {"resident trains one hidden layer"};
-    if (!is_plain_sgd(settings)) return {"resident does plain SGD, without weight decay"};
-    if (settings->dropout > 0 || !is_relu(activation, activation_slope, settings->activation))
-        return {"resident does ReLU, without dropout"};
-    if (shape->width[0] > RESIDENT_PIXELS || classes_of(shape) > 16)
-        return {"resident takes up to 784 pixels and 16 classes"};
-    if (shape->width[1] > MAX_BLOCKS * UNITS) return {"resident takes up to 1024 hidden units"};
-    if (settings->batch > 32 * MAX_GROUPS) return {"resident takes batches of up to 128"};
-    Residency r = {NULL, true, settings->batch <= 16 ? 16 : round_up(settings->batch, 32), CLUSTER_BLOCKS, 0};
-    if (shape->width[1] <= CLUSTER_BLOCKS * UNITS && r.rows <= 32) r.at_once = count_clusters(r, options->profile);
-    if (r.at_once) return r;
-    r.cluster = false;
-    r.blocks = max_int(ceil_div(shape->width[1], UNITS), r.rows / HEAD_WARPS); // every image needs an owner
-    r.at_once = gpu_attribute(&gpu, cudaDevAttrCooperativeLaunch) ? gpu.multiprocessors / r.blocks : 0;
-    if (!r.at_once)
-        r.obstacle = "resident needs an SM for every 16 hidden units and every 4 images, and this GPU has too few";
-    return r;
-}
+#include "cluster/kernel.cuh"
+#include "kernel.cuh"
+#include "planner.h"
 
 static thread_local struct {
-    Residency plan;
+    cluster::Choice in_cluster;
+    Resident arguments;
     Prefetcher prefetcher;
-    ExchangeSlot *slots;
-    long long *cycles;
+    int message_size;           // of them all, counting 16 bytes
+    unsigned long long *cycles; // on the device
 } resident;
 
-// Images in the order that the first layer loads them: see find_images().
-struct FragmentOrder {
+// A block takes all of an SM's registers, so some SMs are left for making the next batches. Distorting needs more of
+// them.
+static int most_blocks(const Settings *settings) {
+    static const int SHARE_LEFT[] = {24, 4, 3};
+    return gpu.multiprocessors - ceil_div(gpu.multiprocessors, SHARE_LEFT[settings->augment]);
+}
+
+// A sweep asks about the same run many times, so the last answer is kept.
+static const Plan &plan_for(const Run *run) {
+    static thread_local Problem last;
+    static thread_local Plan plan;
+    const Settings *settings = &run->options.settings;
+    Problem problem = {run->model.shape, round_up(settings->batch, 16), moment_count(settings), most_blocks(settings),
+                       gpu.shared_bytes};
+    if (memcmp(&problem, &last, sizeof last) != 0) plan = make_plan(&(last = problem));
+    return plan;
+}
+
+static const char *why_not_resident(const Run *run) {
+    if (run->options.kernels.count) return "--kernel swaps ops, and resident has none";
+    if (run->options.precision != UNSET && run->options.precision != FP16) return "resident works in fp16";
+    if (cluster::runs_at_once(run)) return NULL;
+    if (classes_of(&run->model.shape) > MAX_RESIDENT_CLASSES) return "resident takes up to 64 classes";
+    if (!gpu_attribute(&gpu, cudaDevAttrCooperativeLaunch)) return "resident needs cooperative launches";
+    if (!plan_for(run).blocks) return "resident has no room on this GPU for the network and its batch";
+    return NULL;
+}
+
+static int resident_runs_at_once(const Run *run) {
+    int clusters = cluster::runs_at_once(run);
+    return clusters ? clusters : max_int(1, most_blocks(&run->options.settings) / plan_for(run).blocks);
+}
+
+// Makes ready for the general kernel, by `plan`.
+static void start_plan(Trainer *t, const Plan &plan) {
+    const Network *net = &t->net;
+    Resident &p = resident.arguments = {net->shape, plan, net->params, net->moment1, net->moment2};
+    p.batch = t->run->options.settings.batch, p.activation = net->activation, p.smoothing = net->smoothing,
+    p.cycles = resident.cycles;
+    p.relu = is_plain_relu(&t->run->options.settings);
+    p.rows = round_up(p.batch, 16);
+    resident.message_size = place_messages(&p);
+    p.messages = take<uint4>(&t->arena, resident.message_size);
+    start_prefetcher(&resident.prefetcher, t, p.rows, SLICE * input_slices(&p.shape, 0), FP16, INT_MAX);
+    allow_shared_bytes(resident_kernel, gpu.shared_bytes);
+}
+
+static void start_resident(Trainer *t) {
+    Run *run = t->run;
+    describe_ops(run, FP16);
+    t->net.ops = for_evaluation(choose_ops(&run->options, default_version(MATMUL), t->stream));
+    resident.cycles = run->options.profile ? take<unsigned long long>(&t->arena, 2 * MAX_PHASES) : NULL;
+    resident.in_cluster = cluster::runs_at_once(run) ? cluster::choose(run) : cluster::Choice{};
+    if (resident.in_cluster.function) {
+        NOTE(run, "%d blocks that exchange logits in a cluster", cluster::BLOCKS);
+        start_prefetcher(&resident.prefetcher, t, resident.in_cluster.rows, cluster::PIXELS, FP16, INT_MAX);
+    } else {
+        NOTE(run, "%d blocks that exchange activations through L2", plan_for(run).blocks);
+        start_plan(t, plan_for(run));
+    }
+}
+
+// Writes images as the tiles hold them, each followed by the 1 that the bias multiplies.
+struct PieceOrder {
     Operand x;
-    int cols;
-    __device__ void store(int row, int pixel, Four<float> v) const {
-        uint32_t *words = (uint32_t *)x.at + (size_t)(row / 16) * 8 * cols +
-                          (pixel / 16 * 32 + row % 8 * 4 + pixel / 4 % 4) * 4 + row / 8 % 2;
-        words[0] = pack(v.at[0], v.at[1]);
-        words[2] = pack(v.at[2], v.at[3]);
+    int cols, pixels, rows;
+    __device__ void store(int row, int pixel, Four<float> values) const {
+        for (int j = 0; j < 4; j++) values.at[j] += (float)(pixel + j == pixels);
+        store4((__half *)x.at + image_place(row, pixel, rows, cols), cast4<__half>(values), ALIGNED);
     }
 };
 
-static void start_resident(Trainer *t) {
-    Residency plan = resident.plan = plan_residency(t->run);
-    NOTE(t->run, "%d blocks that exchange logits %s", plan.blocks, plan.cluster ? "in a cluster" : "through L2");
-    describe_ops(t->run, FP16);
-    t->net.ops = for_evaluation(choose_ops(&t->run->options, default_version(MATMUL), t->stream));
-    resident.slots = take<ExchangeSlot>(&t->arena, plan.rows);
-    resident.cycles = take<long long>(&t->arena, COUNT_OF(PHASES));
-    start_prefetcher(&resident.prefetcher, t, plan.rows, RESIDENT_PIXELS, FP16, INT_MAX);
-}
-
 static void train_resident(Trainer *t, int first_step, int count) {
-    const Network *net = &t->net;
-    const Options *options = &t->run->options;
-    if (!resident.plan.cluster) // every fragment in L2 must look like the previous step's
-        CUDA_CHECK(cudaMemsetAsync(resident.slots, (first_step + 1) % 2, resident.plan.rows * sizeof(ExchangeSlot),
-                                   t->stream));
-    if (options->profile)
-        CUDA_CHECK(cudaMemsetAsync(resident.cycles, 0, COUNT_OF(PHASES) * sizeof(long long), t->stream));
-    for_each_chunk<FragmentOrder>(&resident.prefetcher, t, first_step, count, [&](int number, int done, int steps) {
-        const Chunk &chunk = resident.prefetcher.chunks[number];
-        Resident p;
-        p.w1 = net->w[0], p.b1 = net->bias[0], p.w2 = net->w[1], p.b2 = net->bias[1];
-        p.pixels = net->shape.width[0], p.hidden = net->shape.width[1], p.classes = net->shape.width[2];
+    Prefetcher *prefetcher = &resident.prefetcher;
+    size_t batch = t->run->options.settings.batch;
+    if (resident.cycles)
+        CUDA_CHECK(cudaMemsetAsync(resident.cycles, 0, sizeof *resident.cycles * 2 * MAX_PHASES, t->stream));
+    if (resident.in_cluster.function)
+        return for_each_chunk<cluster::FragmentOrder>(
+            prefetcher, t, first_step, count, [&](int number, int done, int steps) {
+                cluster::launch(resident.in_cluster, t, prefetcher->chunks[number], t->losses + done * batch, steps,
+                                resident.cycles);
+            });
+    // Every message must look like one from the step before.
+    CUDA_CHECK(cudaMemsetAsync(resident.arguments.messages, (first_step + 1) % 2, resident.message_size * sizeof(uint4),
+                               t->stream));
+    for_each_chunk<PieceOrder>(prefetcher, t, first_step, count, [&](int number, int done, int steps) {
+        const Chunk &chunk = prefetcher->chunks[number];
+        Resident &p = resident.arguments;
         p.images = (const uint4 *)chunk.x.at, p.labels = chunk.labels, p.hyperparams = chunk.hyperparams;
-        p.first_step = first_step + done, p.steps = steps, p.batch = options->settings.batch,
-        p.groups = ceil_div(resident.plan.rows, 32);
-        p.losses = t->losses + (size_t)done * p.batch, p.smoothing = net->smoothing, p.slots = resident.slots,
-        p.cycles = resident.cycles;
-        ResidentLaunch l;
-        (options->profile ? describe_launch<true> : describe_launch<false>)(&l, resident.plan, t->stream);
-        CUDA_CHECK(cudaLaunchKernelEx(&l.config, l.kernel, p));
+        p.losses = t->losses + done * batch, p.first_step = first_step + done, p.steps = steps;
+        void *arguments[] = {&p};
+        CUDA_CHECK(cudaLaunchCooperativeKernel((void *)resident_kernel, p.plan.blocks, RESIDENT_THREADS, arguments,
+                                               p.plan.shared_bytes, t->stream));
     });
 }
 
-static const Engine RESIDENT_ENGINE = {
-    "resident",
-    [](const Run *run) { return plan_residency(run).obstacle; },
-    start_resident,
-    train_resident,
-    [](const Run *run) { return plan_residency(run).at_once; },
-    [](Trainer *t) { print_phases(PHASES, resident.cycles, t->run->epoch_steps, t->stream); }};
+static void profile_resident(Trainer *t) {
+    unsigned long long cycles[2 * MAX_PHASES];
+    int steps = t->run->epoch_steps;
+    copy_and_wait(cycles, resident.cycles, 2 * MAX_PHASES, t->stream);
+    if (resident.in_cluster.function)
+        return print_phases("phase, as one head warp sees it", cluster::PHASES, cycles, steps);
+    const Plan &plan = resident.arguments.plan;
+    printf("\n");
+    for (int l = 0; l < t->net.shape.layers; l++)
+        printf("layer %d: %d tiles of %d units x %d inputs\n", l + 1, tile_count(plan.tilings[l]),
+               SLICE * plan.tilings[l].units, SLICE * plan.tilings[l].inputs);
+    printf("heads: %d images each\n", plan.head_images);
+    print_phases("phase, as a first-layer tile sees it", TILE_PHASES, cycles, steps);
+    print_phases("phase, as a head sees it", HEAD_PHASES, cycles + MAX_PHASES, steps);
+}
+
+static const Engine RESIDENT_ENGINE = {"resident",     why_not_resident,      start_resident,
+                                       train_resident, resident_runs_at_once, profile_resident};
 
 #endif

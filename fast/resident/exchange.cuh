@@ -1,83 +1,124 @@
-// The exchange: partial logits go to each image's owner, and its gradient comes back to every block.
+// The exchange: blocks pass fp16 matrices to each other through L2, as pieces in the order that shared memory has them.
 //
-// Image i's owner is head warp i / blocks of block i % blocks. Nobody can get a step ahead of its reader, since sending
-// the next fragment needs the gradient to this one. So one place for each fragment is enough.
+// A flag would cost a fence and a second trip. Instead, every 16 bytes carry the step's parity in their lowest bit, so
+// a reader tells new data from the last step's by looking at it. One buffer for each message is enough: its writer
+// cannot reach the next step without an answer from everyone who reads it.
 #ifndef FAST_RESIDENT_EXCHANGE_CUH
 #define FAST_RESIDENT_EXCHANGE_CUH
 
-#include "layout.cuh"
+#include "product.cuh"
 
-// In a cluster, a fragment goes straight into the reader's shared memory, and an mbarrier there counts its bytes.
-struct ClusterExchange {
-    Shared &s;
-    int warp, lane;
+// A matrix, or the partial sums of one, each written by another block. Places count 16 bytes from the start of them
+// all.
+struct Message {
+    int at, parts, part_size;
 
-    __device__ ClusterExchange(Shared &s, const Resident &, int warp) : s(s), warp(warp), lane(threadIdx.x % 32) {}
-    __device__ void begin_step(bool is_owner, bool has_images) const {
-        if (lane == 0 && is_owner) mbarrier_expect(&s.partials_ready[warp], sizeof s.partials[0]);
-        if (lane == 0 && has_images) mbarrier_expect(&s.gradients_ready[warp], 8 * sizeof s.gradients[0]);
-    }
-    __device__ void send_partial(int image, float4 fragment, int) const {
-        int owner = image / CLUSTER_BLOCKS;
-        store_to_block(&s.partials[owner][blockIdx.x][lane % 4], fragment, &s.partials_ready[owner],
-                       image % CLUSTER_BLOCKS);
-    }
-    // Lane 4g + q gets the sum of the fragments q from blocks g, g + 8, ...
-    __device__ float4 receive_partials(int, int step) const {
-        mbarrier_wait(&s.partials_ready[warp], step);
-        return s.partials[warp][lane / 4][lane % 4] + s.partials[warp][lane / 4 + 8][lane % 4];
-    }
-    __device__ void send_gradient(int image, float4 fragment, int) const {
-        for (int half = 0; half < 2; half++)
-            store_to_block(&s.gradients[image][lane % 4], fragment, &s.gradients_ready[image / 8], 8 * half + lane / 4);
-    }
-    // Lane 4g + q gets fragment q of this warp's image g, in each group.
-    __device__ void receive_gradients(float4 (&fragments)[1], int step) const {
-        mbarrier_wait(&s.gradients_ready[warp], step);
-        fragments[0] = s.gradients[8 * warp + lane / 4][lane % 4];
-    }
+    // Where this lane's 16 bytes of a piece are.
+    __device__ int place(int piece, int part = 0) const { return at + part * part_size + 32 * piece + lane_number(); }
 };
 
-// Without one, fragments go through L2. Each float carries the step's parity in its lowest bit, so a reader can tell a
-// new one from the last step's by looking at it: there is no flag to wait for, and so no fence before the flag.
-struct L2Exchange {
-    const Resident &p;
-    int warp, lane;
+// The first of the eight numbers gives up its last bit, rounding to even.
+__device__ inline void send(uint4 *to, uint4 v, uint32_t parity) {
+    v.x = ((v.x + (v.x >> 1 & 1)) & ~1u) | parity;
+    store_to_l2(to, v);
+}
 
-    __device__ L2Exchange(Shared &, const Resident &p, int warp) : p(p), warp(warp), lane(threadIdx.x % 32) {}
-    __device__ void send(uint4 *to, float4 v, int step) const {
-        auto stamp = [&](float x) { return (__float_as_uint(x) & ~1u) | ((p.first_step + step) & 1); };
-        store_to_l2(to, {stamp(v.x), stamp(v.y), stamp(v.z), stamp(v.w)});
+// What one thread receives of a message in each step. The warps take its pieces in turn.
+struct Receiver {
+    int from, stride,
+        part_size;    // in the messages: the first piece, and the way to this warp's next, and to the next part
+    int count, parts; // this warp's pieces
+    int to;           // in shared memory: the first piece
+    bool wanted;      // a head wants only its own rows
+
+    // `pieces` pieces, which are `spacing` apart from `place` on, go to consecutive pieces from `to_at` on.
+    __device__ Receiver(int to_at, Message message, int place, int pieces, int warp, int spacing = 1,
+                        bool lane_wanted = true) {
+        from = kept(place + 32 * spacing * warp), stride = 32 * spacing * RESIDENT_WARPS,
+        part_size = kept(message.part_size);
+        count = kept(ceil_div(pieces - warp, RESIDENT_WARPS)), parts = kept(message.parts);
+        to = kept(to_at + PIECE_BYTES * warp + 4 * lane_number()), wanted = lane_wanted;
     }
-    template <int N>
-    __device__ void receive(float4 (&fragments)[N], const uint4 *from, int stride, int count, int step) const {
-        uint32_t now = p.first_step + step, stale;
-        uint4 v[N];
-        for (int i = 0; i < N; i++) v[i] = {};
-        do {
-            for (int i = 0; i < N; i++)
-                if (i < count) v[i] = load_from_l2(from + i * stride);
+
+    // Polls up to AT_ONCE pieces from number `first` on, and up to PARTS parts of each from `part` on. The rest are 0.
+    template <int AT_ONCE, int PARTS>
+    __device__ void poll(uint4 (&v)[AT_ONCE][PARTS], const uint4 *messages, int first, int part,
+                         uint32_t parity) const {
+        for (int i = 0; i < AT_ONCE * PARTS; i++) v[i / PARTS][i % PARTS] = {parity, 0, 0, 0};
+        for (uint32_t stale = wanted; stale & 1;) {
+#pragma unroll
+            for (int j = 0; j < AT_ONCE && (j == 0 || first + j < count); j++)
+#pragma unroll
+                for (int i = 0; i < PARTS; i++)
+                    if (i == 0 || part + i < parts)
+                        v[j][i] =
+                            load_from_l2(messages + (uint32_t)(from + (first + j) * stride + (part + i) * part_size));
             stale = 0;
-            for (int i = 0; i < N; i++)
-                if (i < count) stale |= (v[i].x ^ now) | (v[i].y ^ now) | (v[i].z ^ now) | (v[i].w ^ now);
-        } while (__any_sync(ALL_LANES, opaque(stale) & 1));
-        for (int i = 0; i < N; i++) fragments[i] = *(float4 *)&v[i];
+            for (int i = 0; i < AT_ONCE * PARTS; i++) stale |= v[i / PARTS][i % PARTS].x ^ parity;
+        }
+        __syncwarp();
+        for (int i = 0; i < AT_ONCE * PARTS; i++) v[i / PARTS][i % PARTS].x ^= parity;
     }
-    __device__ void begin_step(bool, bool) const {}
-    __device__ void send_partial(int image, float4 fragment, int step) const {
-        send(&p.slots[image].partials[blockIdx.x][lane % 4], fragment, step);
+
+    __device__ int place(int number) const { return to + number * RESIDENT_WARPS * PIECE_BYTES; }
+    __device__ void store(int number, uint4 piece) const { store_piece(place(number), piece); }
+
+    // Times the identity, the tensor cores widen and add eight numbers in two instructions. add() takes four parts.
+    struct Sum {
+        float4 low, high;
+
+        template <int PARTS>
+        __device__ Sum &add(const uint4 (&v)[PARTS], int first = 0) {
+            uint32_t diagonal = identity_operand().x;
+            for (int i = first; i < PARTS && i < first + LOADS_IN_FLIGHT / 2; i++)
+                mma(low, v[i], diagonal, 0), mma(high, v[i], 0, diagonal);
+            return *this;
+        }
+        __device__ uint4 piece() const {
+            return {pack(low.x, low.y), pack(low.z, low.w), pack(high.x, high.y), pack(high.z, high.w)};
+        }
+    };
+
+    template <int AT_ONCE, int PARTS, class Use>
+    __device__ void receive_as(const uint4 *messages, uint32_t parity, Use use) const {
+#pragma unroll 1
+        for (int first = 0; first < count; first += AT_ONCE) {
+            uint4 v[AT_ONCE][PARTS];
+            poll(v, messages, first, 0, parity);
+#pragma unroll
+            for (int j = 0; j < AT_ONCE && (j == 0 || first + j < count); j++)
+                use(first + j, PARTS == 1 ? v[j][0] : Sum{}.add(v[j]).piece());
+        }
     }
-    __device__ float4 receive_partials(int image, int step) const {
-        float4 v[MAX_BLOCKS / 8];
-        receive(v, &p.slots[image].partials[lane / 4][lane % 4], 8 * 4, ceil_div(gridDim.x - lane / 4, 8), step);
-        return ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
+
+    // Waits for a message of one part, and stores it.
+    __device__ void receive_whole(const uint4 *messages, uint32_t parity) const {
+        auto keep_it = [&](int number, uint4 piece) { store(number, piece); };
+        if (count <= 2) receive_as<2, 1>(messages, parity, keep_it);
+        else receive_as<LOADS_IN_FLIGHT, 1>(messages, parity, keep_it);
     }
-    __device__ void send_gradient(int image, float4 fragment, int step) const {
-        if (lane < 4) send(&p.slots[image].gradient[lane], fragment, step);
+
+    __device__ void receive(const uint4 *messages, uint32_t parity) const {
+        if (parts == 1) receive_whole(messages, parity);
+        else receive(messages, parity, [&](int number, uint4 piece) { store(number, piece); });
     }
-    __device__ void receive_gradients(float4 (&fragments)[MAX_GROUPS], int step) const {
-        receive(fragments, &p.slots[8 * warp + lane / 4].gradient[lane % 4], 32 * sizeof(ExchangeSlot) / sizeof(uint4),
-                p.groups, step);
+
+    // Waits for the pieces, adds up their parts in fp32 and in a fixed order, and calls use(number, sum) for each.
+    template <class Use>
+    __device__ void receive(const uint4 *messages, uint32_t parity, Use use) const {
+        if (parts <= LOADS_IN_FLIGHT / 2 && count > 1) return receive_as<2, LOADS_IN_FLIGHT / 2>(messages, parity, use);
+#pragma unroll 1
+        for (int number = 0; number < count; number++) {
+            Sum sum = {};
+#pragma unroll 1
+            for (int part = 0; part < parts; part += LOADS_IN_FLIGHT) {
+                uint4 v[1][LOADS_IN_FLIGHT];
+                poll(v, messages, number, part, parity);
+                sum.add(v[0]);
+                if (part + LOADS_IN_FLIGHT / 2 < parts) sum.add(v[0], LOADS_IN_FLIGHT / 2);
+            }
+            use(number, sum.piece());
+        }
     }
 };
 

@@ -1,114 +1,189 @@
-// The warps that go from hidden sums to the loss, and back.
+// A head: a block that takes a few images from the last hidden layer's sums, through the last layer and the loss, and
+// back to the gradient at those sums. Doing all that in one place saves two exchanges.
+//
+// The warps take the hidden units' slices in turn, and lane 4g + q has image g. Only the logits need the whole block.
 #ifndef FAST_RESIDENT_HEAD_CUH
 #define FAST_RESIDENT_HEAD_CUH
 
-#include "exchange.cuh"
+#include "activation.cuh"
+#include "arguments.cuh"
 #include "phase_clock.cuh"
 
-static const char *const PHASES[] = {"first layer: update and forward", "sum across warps, ReLU, logits",
-                                     "logits travel to their owner",    "softmax",
-                                     "gradients travel back",           "hidden gradient"};
+static const char *const HEAD_PHASES[] = {"waiting for the weights", "waiting for the sums, and logits", "softmax",
+                                          "input gradient"};
 
-// 0xffff for each of two fp16 activations that is positive.
-__device__ static uint32_t relu_mask(uint32_t pair) { return __hgt2_mask(*(__half2 *)&pair, __float2half2_rn(0)); }
+// A lane's classes: four of every 16, as the tensor cores leave them. GROUPS is how many sixteens there are.
+template <int GROUPS>
+struct Logits {
+    float z[4 * GROUPS], wanted[4 * GROUPS], floor[4 * GROUPS],
+        log_total;             // floor: -infinity beyond the last class, else 0
+    uint32_t real[2 * GROUPS]; // a mask for each pair: no bits beyond the last class
 
-// The owner's softmax, over the fragments of four neighbouring lanes. Returns the probabilities.
-// Shifting by the maximum costs two shuffles on the critical path, so it is done only if the plain sum is out of range.
-__device__ static float4 softmax_in_fours(float4 z, float *log_total) {
-    float top = 0;
-    float4 e = {quick_exp(z.x), quick_exp(z.y), quick_exp(z.z), quick_exp(z.w)};
-    float total = warp_sum((e.x + e.y) + (e.z + e.w), 4);
-    if (__builtin_expect(!(total > 1e-20f && total < 1e20f), 0)) { // the same in every lane
-        top = warp_max(fmaxf(fmaxf(z.x, z.y), fmaxf(z.z, z.w)), 4);
-        e = {quick_exp(z.x - top), quick_exp(z.y - top), quick_exp(z.z - top), quick_exp(z.w - top)};
-        total = warp_sum((e.x + e.y) + (e.z + e.w), 4);
+    __device__ static int class_of(int i) { return i / 2 * 8 + lane_number() % 4 * 2 + i % 2; }
+
+    __device__ float exponentials(float (&e)[4 * GROUPS], float top) const {
+        float total = 0;
+        for (int i = 0; i < 4 * GROUPS; i++) e[i] = quick_exp(z[i] - top);
+        for (int i = 0; i < 4 * GROUPS; i += 4) total += (e[i] + e[i + 1]) + (e[i + 2] + e[i + 3]);
+        return warp_sum(total, 4);
     }
-    *log_total = top + __logf(total);
-    return quick_reciprocal(total) * e;
+
+    // The gradient at the logits, in pairs.
+    __device__ void gradient(uint32_t (&pairs)[2 * GROUPS], int label) {
+        float e[4 * GROUPS], top = 0, total = exponentials(e, 0);
+        // Shifting by the maximum costs two shuffles on the critical path, so it is done only if the plain sum is out
+        // of range.
+        if (__any_sync(ALL_LANES, !(total > 1e-20f && total < 1e20f))) {
+            top = z[0];
+            for (int i = 1; i < 4 * GROUPS; i++) top = fmaxf(top, z[i]);
+            total = exponentials(e, top = warp_max(top, 4));
+        }
+        float scale = quick_reciprocal(total);
+        for (int i = 0; i < 4 * GROUPS; i++) e[i] = loss_gradient(e[i] * scale, wanted[i]);
+        for (int i = 0; i < 2 * GROUPS; i++) pairs[i] = pack(e[2 * i], e[2 * i + 1]) & real[i] & (label < 0 ? 0 : ~0u);
+        log_total = top + __logf(total);
+    }
+
+    __device__ float loss() const {
+        float sum = 0;
+        for (int i = 0; i < 4 * GROUPS; i++) sum += floor[i] < 0 ? 0 : loss_term(z[i] - log_total, wanted[i]);
+        return warp_sum(sum, 4);
+    }
+};
+
+// sums += x w^T for one slice, whose weights start at w. Only the top 8 of the product's 16 rows are used.
+template <int GROUPS>
+__device__ void add_logits(float4 (&sums)[2 * GROUPS], uint4 x, int w, int groups) {
+#pragma unroll
+    for (int i = 0; i < 2 * GROUPS && (i < 2 || i < 2 * groups); i++) {
+        uint4 v = load_at<false>(w + i * RESIDENT_WARPS * PIECE_BYTES);
+        mma(sums[i], {x.x, 0, x.y, 0}, v.x, v.y);
+        mma(sums[i], {x.z, 0, x.w, 0}, v.z, v.w);
+    }
 }
 
-template <bool CLUSTER, int TILES, bool PROFILE>
-__device__ static void head(Shared &s, const Resident &p, int warp) {
-    int lane = threadIdx.x % 32, g = lane / 4, groups = CLUSTER ? 1 : p.groups, rows = 16 * TILES * groups;
-    int owned = warp * gridDim.x + blockIdx.x, next_label = owned < rows ? p.labels[owned] : -1;
-    bool is_owner = owned < rows, has_images = TILES == 2 || warp < 2;
-    Hyperparams next = p.hyperparams[0];
-    std::conditional_t<CLUSTER, ClusterExchange, L2Exchange> exchange(s, p, warp);
-    PhaseClock<PROFILE, COUNT_OF(PHASES)> clock;
-    for (int step = 0; step < p.steps; step++) {
-        // While the first layer works, make ready whatever does not depend on it.
-        exchange.begin_step(is_owner, has_images);
-        int label = next_label;
-        float scale = -WEIGHT_SCALE * next.rate * next.per_image;
-        float4 wanted;
-        for (int j = 0; j < 4; j++)
-            element(wanted, j) = column_of(j) < p.classes ? target(column_of(j), label, p.smoothing, p.classes) : 0;
-        if (step + 1 < p.steps) {
-            if (is_owner) next_label = p.labels[(step + 1) * rows + owned];
-            next = p.hyperparams[step + 1];
-        }
-
-        for (int group = 0; group < groups; group++) { // forward: this block's partial sum of the logits
-            sync_block(SUMS_READY);
-            clock.end(0);
-            if (!has_images) continue;
-            float4 z = s.sums[group % 2][0][warp][lane];
-            for (int w = 1; w < FIRST_WARPS; w++) z = z + s.sums[group % 2][w][warp][lane];
-            z = 1 / WEIGHT_SCALE * z + s.b1[lane];
-            uint4 w2_forward = s.w2_forward[lane];
-            float4 b2 = s.b2[lane];
-            uint2 h = {pack(z.x < 0 ? 0 : z.x, z.y < 0 ? 0 : z.y), pack(z.z < 0 ? 0 : z.z, z.w < 0 ? 0 : z.w)};
-            float4 low = {b2.x, b2.y}, high = {b2.z, b2.w}; // only the top 8 of the product's 16 rows are used
-            mma(low, {h.x, 0, h.y, 0}, w2_forward.x, w2_forward.y);
-            mma(high, {h.x, 0, h.y, 0}, w2_forward.z, w2_forward.w);
-            exchange.send_partial(32 * group + 8 * warp + g, {low.x, low.y, high.x, high.y}, step);
-            clock.end(1);
-            transpose(h.x, h.y);
-            s.hidden[4 * group + warp][lane] = h;
-        }
-        sync_block(LOGITS_SENT);
-        uint4 w2_backward = s.w2_backward[lane];
-
-        if (is_owner) { // the logits' sum, the softmax, and its gradient
-            float4 z = exchange.receive_partials(owned, step);
-            clock.end(2);
-            for (int bit = 4; bit < 32; bit *= 2)
-                for (int j = 0; j < 4; j++) element(z, j) += __shfl_xor_sync(ALL_LANES, element(z, j), bit);
-            float log_total;
-            float4 dlogits = softmax_in_fours(z, &log_total);
-            for (int j = 0; j < 4; j++)
-                element(dlogits, j) =
-                    label < 0 || column_of(j) >= p.classes ? 0 : loss_gradient(element(dlogits, j), element(wanted, j));
-            exchange.send_gradient(owned, dlogits, step);
-            clock.end(3);
-            float loss = 0;
-            for (int j = 0; j < 4; j++)
-                if (column_of(j) < p.classes) loss += loss_term(element(z, j) - log_total, element(wanted, j));
-            loss = warp_sum(loss, 4);
-            if (lane == 0 && label >= 0) p.losses[step * p.batch + owned] = loss;
-        }
-
-        if (has_images) { // backward: dhidden = w2^T dlogits^T, where the unit was on
-            float4 d[CLUSTER ? 1 : MAX_GROUPS];
-            exchange.receive_gradients(d, step);
-            clock.end(4);
+// dx = dlogits w, for one slice
+template <int GROUPS>
+__device__ uint4 input_gradient(const uint32_t (&dlogits)[2 * GROUPS], int w, int groups) {
+    Strip dx = {};
 #pragma unroll
-            for (int group = 0; group < COUNT_OF(d); group++) {
-                if (group >= groups) break;
-                uint2 dlogits = {pack(d[group].x, d[group].y), pack(d[group].z, d[group].w)};
-                uint2 h = s.hidden[4 * group + warp][lane];
-                float4 dh = {};
-                mma(dh, w2_backward, dlogits.x, dlogits.y);
-                uint2 scaled = {pack(scale * dh.x, scale * dh.y), pack(scale * dh.z, scale * dh.w)};
-                scaled = {scaled.x & relu_mask(h.x), scaled.y & relu_mask(h.y)};
-                s.dhidden[4 * group + warp][lane] = scaled;
-                s.dlogits[4 * group + warp][lane] = dlogits;
+    for (int i = 0; i < GROUPS && (i == 0 || i < groups); i++) {
+        uint4 top = load_at<true>(w + 2 * i * RESIDENT_WARPS * PIECE_BYTES),
+              bottom = load_at<true>(w + (2 * i + 1) * RESIDENT_WARPS * PIECE_BYTES);
+        for (int j = 0; j < 4; j++)
+            mma(dx.blocks[j], {dlogits[2 * i], 0, dlogits[2 * i + 1], 0}, (&top.x)[j], (&bottom.x)[j]);
+    }
+    return dx.piece(0);
+}
+
+// GROUPS is at least as many sixteens as there are classes.
+template <int GROUPS>
+__device__ void run_head(const Resident &p, int index, int warp) {
+    const int TURN = RESIDENT_WARPS * PIECE_BYTES; // from a warp's piece to its next
+    int last = p.shape.layers - 1, classes = p.shape.width[last + 1], pieces = p.rows / 8;
+    int groups = GROUPS == 1 ? 1 : kept(class_pieces(&p.shape) / 2);
+    int slices = unit_slices(&p.shape, last - 1), all_slices = input_slices(&p.shape, last),
+        turns = ceil_div(all_slices, RESIDENT_WARPS);
+    int first_row = index * p.plan.head_images, row = kept(first_row + lane_number() / 4);
+    bool has_image = kept(lane_number() / 4 < p.plan.head_images);
+
+    // Shared memory: the weights; the sums, and then their slopes; and each warp's partial logits, for even and odd
+    // steps.
+    int w = 0, sums = w + turns * 2 * groups * TURN, partials = kept(sums + turns * TURN + 16 * lane_number());
+    int my_w = kept(w + warp * PIECE_BYTES + along_piece());
+    Receiver weights(w, p.last_w, p.last_w.place(0), 0, warp);
+    weights.count = kept(ceil_div(all_slices - warp, RESIDENT_WARPS) * 2 * groups);
+    Receiver from_below(sums, p.z[last - 1], p.z[last - 1].place(0) + 4 * first_row, slices, warp, pieces, has_image);
+    int mine = 4 * first_row + 32 * pieces * warp; // this warp's first slice of these images, in any message
+    int up = kept(p.last_x.place(0) + mine), down = kept(p.dz[last - 1].place(0) + mine),
+        logits_up = kept(p.dz[last].place(0) + 4 * first_row);
+    bool has_bias_slice = kept(all_slices > slices && slices % RESIDENT_WARPS == warp);
+    Activation activation = {p.activation, last - 1, p.shape.width[last], p.relu,
+                             ceil_div(p.shape.width[last] / SLICE - warp, RESIDENT_WARPS)};
+    Logits<GROUPS> logits;
+    for (int i = 0; i < 4 * GROUPS; i++) logits.floor[i] = logits.class_of(i) < classes ? 0 : -INFINITY;
+    for (int i = 0; i < 2 * GROUPS; i++)
+        logits.real[i] =
+            opaque((logits.floor[2 * i] < 0 ? 0 : 0xffff) | (logits.floor[2 * i + 1] < 0 ? 0 : 0xffff0000));
+
+    PhaseClock clock = {index == 0 && threadIdx.x == 0 && p.cycles ? p.cycles + MAX_PHASES : NULL};
+    int next_label = has_image ? p.labels[row] : -1;
+#pragma unroll 1
+    for (int step = 0; step < p.steps; step++) {
+        uint32_t parity = (p.first_step + step) & 1;
+        Hyperparams h = p.hyperparams[step];
+        int label = next_label;
+        if (has_image && step + 1 < p.steps) next_label = p.labels[(step + 1) * p.rows + row];
+        for (int i = 0; i < 4 * GROUPS; i++)
+            logits.wanted[i] = target(logits.class_of(i), label, p.smoothing, classes), keep(logits.wanted[i]);
+
+        float4 partial[2 * GROUPS] = {};
+        weights.receive_whole(p.messages, parity);
+        __syncwarp(); // the warp's weights are in
+        if (has_bias_slice)
+            add_logits<GROUPS>(partial, bias_piece(), my_w + from_below.count * 2 * groups * TURN, groups);
+        clock.end(0);
+        activation.receive(
+            from_below, p.messages, parity, h,
+            [&](int i) {
+                return int2{row, SLICE * (warp + i * RESIDENT_WARPS)};
+            },
+            [&](int i, uint4 x) {
+                add_logits<GROUPS>(partial, x, my_w + i * 2 * groups * TURN, groups);
+                if (has_image) send(p.messages + (up + i * from_below.stride), x, parity);
+            });
+        float4 *shared = (float4 *)(dynamic_shared + partials + (int)parity * groups * TURN);
+#pragma unroll
+        for (int i = 0; i < GROUPS; i++)
+            if (i < groups)
+                shared[32 * (i * RESIDENT_WARPS + warp)] = {partial[2 * i].x, partial[2 * i].y, partial[2 * i + 1].x,
+                                                            partial[2 * i + 1].y};
+        __syncthreads(); // the partial logits are in
+        clock.end(1);
+
+        // Every warp does the softmax, which leaves the gradient where its next product wants it.
+        for (int i = 0; i < 4 * GROUPS; i++) logits.z[i] = logits.floor[i];
+#pragma unroll
+        for (int i = 0; i < GROUPS; i++) {
+            if (!has_image || i >= groups) break;
+            float4 v[RESIDENT_WARPS];
+            for (int from = 0; from < RESIDENT_WARPS; from++) v[from] = shared[32 * (i * RESIDENT_WARPS + from)];
+            for (int j = 0; j < 4; j++) {
+                auto at = [&](int from) { return (&v[from].x)[j]; };
+                logits.z[4 * i + j] += ((at(0) + at(1)) + (at(2) + at(3))) + ((at(4) + at(5)) + (at(6) + at(7)));
             }
         }
-        sync_block(GRADIENTS_READY);
-        clock.end(5);
+        uint32_t dlogits[2 * GROUPS];
+        logits.gradient(dlogits, label);
+        clock.end(2);
+
+#pragma unroll
+        for (int i = 0; i < 2 * GROUPS; i += 4)
+            if (warp == RESIDENT_WARPS - 1 && has_image && i < 2 * groups)
+                send(p.messages + (logits_up + i * p.rows),
+                     {dlogits[i], dlogits[i + 1], GROUPS > 1 ? dlogits[(i + 2) % (2 * GROUPS)] : 0,
+                      GROUPS > 1 ? dlogits[(i + 3) % (2 * GROUPS)] : 0},
+                     parity);
+        auto gradient_of = [&](int i) {
+            return times_slopes(input_gradient<GROUPS>(dlogits, my_w + i * 2 * groups * TURN, groups),
+                                load_piece(from_below.place(i)));
+        };
+        auto send_down = [&](int i, uint4 dz) {
+            if (has_image) send(p.messages + (down + i * from_below.stride), dz, parity);
+        };
+        if (from_below.count % 2) send_down(0, gradient_of(0));
+#pragma unroll 1
+        for (int i = from_below.count % 2; i < from_below.count; i += 2) { // two at a time hide each other's waits
+            uint4 first = gradient_of(i), second = gradient_of(i + 1);
+            send_down(i, first), send_down(i + 1, second);
+        }
+        clock.end(3);
+        if (warp == 0) {
+            float loss = logits.loss();
+            if (label >= 0 && lane_number() % 4 == 0) p.losses[step * p.batch + row] = loss;
+        }
+        __syncwarp(); // every lane is done with the weights
     }
-    if (owned == 0 && lane == 0) clock.add_to(p.cycles);
 }
 
 #endif

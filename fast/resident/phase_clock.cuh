@@ -2,32 +2,31 @@
 #ifndef FAST_RESIDENT_PHASE_CLOCK_CUH
 #define FAST_RESIDENT_PHASE_CLOCK_CUH
 
-#include "../../mlpc/gpu.cuh"
+#include "../../mlpc/base.h"
 
-// Counts one thread's cycles in each phase of a loop. Unless ON, it compiles to nothing.
-template <bool ON, int PHASES>
+// One thread has `totals`, on the device. In the others, and without --profile, it is NULL.
 struct PhaseClock {
-    uint32_t last = ON ? (uint32_t)clock() : 0, cycles[PHASES] = {};
+    unsigned long long *totals;
+    uint32_t last = totals ? (uint32_t)clock() : 0;
+
     __device__ void end(int phase) {
-        if (!ON) return;
+        if (!totals) return;
         uint32_t now = (uint32_t)clock();
-        cycles[phase] += now - last;
+        atomicAdd(totals + phase, (unsigned long long)(now - last));
         last = now;
-    }
-    __device__ void add_to(long long *totals) const {
-        for (int phase = 0; ON && phase < PHASES; phase++) totals[phase] += cycles[phase];
     }
 };
 
-// `totals` is on the device, and holds the cycles of `steps` steps.
+enum { MAX_PHASES = 8 };
+
+// `cycles` is on the host, and covers `steps` steps.
 template <int PHASES>
-void print_phases(const char *const (&names)[PHASES], const long long *totals, int steps, cudaStream_t stream) {
-    long long cycles[PHASES], sum = 0;
-    copy_and_wait(cycles, totals, PHASES, stream);
-    for (long long count : cycles) sum += count;
-    printf("\n%-42s %8s %7s\n", "phase, as one warp sees it", "cycles", "share");
+void print_phases(const char *title, const char *const (&names)[PHASES], const unsigned long long *cycles, int steps) {
+    double sum = 0;
+    for (int phase = 0; phase < PHASES; phase++) sum += (double)cycles[phase];
+    printf("\n%-42s %8s %7s\n", title, "cycles", "share");
     for (int phase = 0; phase < PHASES; phase++)
-        printf("%-42s %8lld %5.0f %%\n", names[phase], cycles[phase] / steps, 100.0 * cycles[phase] / sum);
+        printf("%-42s %8llu %5.0f %%\n", names[phase], cycles[phase] / steps, 100 * (double)cycles[phase] / sum);
 }
 
 #endif

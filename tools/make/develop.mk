@@ -28,7 +28,7 @@ $(BUILD)/test/edited.cu $(BUILD)/test/edited_cpu.c: tests/edits.py
 	$(PYTHON) tests/edits.py $(filter train_mlp%,$^) $@
 
 $(BUILD)/test/edited: $(BUILD)/test/edited.cu $(BUILD)/reference.o $(HEADERS) $(BUILD)/gpu.flags
-	$(NVCC) $(GPU_FLAGS) -DHAVE_REFERENCE $< $(BUILD)/reference.o -o $@ $(GPU_LIBS)
+	$(NVCC) $(GPU_FLAGS) $(TRAINER_FLAGS) $< $(BUILD)/reference.o -o $@ $(GPU_LIBS)
 
 $(BUILD)/test/edited_cpu: $(BUILD)/test/edited_cpu.c $(CPU_SOURCES)
 	$(CC) $(CPU_FLAGS) -O1 -I. $< -o $@ $(CPU_LIBS)

@@ -1,0 +1,136 @@
+// The warps that hold the first layer.
+#ifndef FAST_RESIDENT_CLUSTER_FIRST_LAYER_CUH
+#define FAST_RESIDENT_CLUSTER_FIRST_LAYER_CUH
+
+#include "layout.cuh"
+
+namespace cluster {
+
+// Waits for a step's images, and returns this lane's address for ldmatrix in this warp's first strip of them.
+template <class V>
+__device__ static const uint4 *find_images(Shared<V> &s, int step) {
+    mbarrier_wait(&s.images_ready[step % V::STAGES], step / V::STAGES);
+    return (const uint4 *)dynamic_shared + step % V::STAGES * V::TILES * TILE_VECTORS + threadIdx.x / 32 * STRIPS * 32 +
+           threadIdx.x % 32;
+}
+
+using Weights = Parameters[2 * STRIPS]; // each (16 units,8 pixels), as the tensor cores hold sums
+
+// z (16 images,16 units) += x w^T, for one strip. Rounded to fp16, sums have a right operand's layout.
+__device__ static void add_strip(float4 (&z)[2], uint4 x, const Weights &w, int k) {
+    float4 left = w[2 * k].values, right = w[2 * k + 1].values;
+    mma(z[0], x, pack(left.x, left.y), pack(right.x, right.y));
+    mma(z[1], x, pack(left.z, left.w), pack(right.z, right.w));
+}
+
+// The update is itself a product, w += dhidden^T x, and the images stay in registers from the forward pass on.
+template <class V>
+__device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w) {
+    int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    uint4 x[STRIPS]
+           [V::TILES]; // each (16 images,16 pixels). As one is used for the last time, the next is loaded over it.
+    const uint4 *next = find_images(s, 0);
+    auto load_strip = [&](int k) {
+        for (int t = 0; t < V::TILES; t++) x[k][t] = load_blocks<false>(next + t * TILE_VECTORS + 32 * k);
+    };
+#pragma unroll
+    for (int k = 0; k < STRIPS; k++) load_strip(k);
+    if (warp == 0) s.identity[lane] = identity_operand();
+
+#pragma unroll 1
+    for (int step = 0; step < p.steps; step++) {
+        float4 z[V::TILES][2] = {};
+#pragma unroll
+        for (int i = 0; i < STRIPS * V::TILES; i++)
+            add_strip(z[i % V::TILES], x[i / V::TILES][i % V::TILES], w, i / V::TILES);
+        for (int t = 0; t < V::TILES; t++) {
+            s.sums[warp][2 * t][lane] = {z[t][0].x, z[t][0].y, z[t][1].x, z[t][1].y};
+            s.sums[warp][2 * t + 1][lane] = {z[t][0].z, z[t][0].w, z[t][1].z, z[t][1].w};
+        }
+        sync_block(SUMS_READY);
+        sync_block(LOGITS_SENT); // now the tensor cores are idle until the gradients come, so they transpose the images
+        uint4 identity = s.identity[lane]; // read here, so that the compiler cannot move the transposing any earlier
+#pragma unroll
+        for (int k = 0; k < STRIPS; k++)
+            for (uint4 &v : x[k]) transpose(v.x, v.y, identity), transpose(v.z, v.w, identity);
+        next = find_images(s, min(step + 1, p.steps - 1));
+        sync_block(GRADIENTS_READY);
+        uint4 dhidden[V::TILES];
+        for (int t = 0; t < V::TILES; t++) dhidden[t] = left_operand(s.dhidden, t);
+#pragma unroll
+        for (int k = 0; k < STRIPS; k++) {
+            for (int t = 0; t < V::TILES; t++) {
+                mma(w[2 * k].values, dhidden[t], x[k][t].x, x[k][t].y);
+                mma(w[2 * k + 1].values, dhidden[t], x[k][t].z, x[k][t].w);
+            }
+            load_strip(k);
+        }
+    }
+}
+
+// Here the moments take the images' registers, so those are read from shared memory each time, as they are or
+// transposed.
+template <class V, int OPTIMIZER>
+__device__ static void general_steps(Shared<V> &s, const Arguments &p, Weights &w) {
+    int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+#pragma unroll 1
+    for (int step = 0; step < p.steps; step++) {
+        const uint4 *x = find_images(s, step);
+#pragma unroll 1
+        for (int first = 0; first < V::TILES; first += 2) {
+            float4 z[2][2] = {};
+#pragma unroll
+            for (int i = 0; i < 2 * STRIPS; i++)
+                add_strip(z[i % 2], load_blocks<false>(x + (first + i % 2) * TILE_VECTORS + i / 2 * 32), w, i / 2);
+            for (int t = 0; t < 2; t++) {
+                s.sums[warp][2 * (first + t)][lane] = {pack(z[t][0].x, z[t][0].y), pack(z[t][1].x, z[t][1].y)};
+                s.sums[warp][2 * (first + t) + 1][lane] = {pack(z[t][0].z, z[t][0].w), pack(z[t][1].z, z[t][1].w)};
+            }
+#pragma unroll
+            for (int i = 0; i < 2 * STRIPS; i++)
+                keep(w[i].values.x), keep(w[i].values.z); // or fp16 copies would stay in registers
+        }
+        sync_block(SUMS_READY);
+        Hyperparams h = p.hyperparams[step];
+        sync_block(LOGITS_SENT);
+        sync_block(GRADIENTS_READY);
+        uint4 dhidden[V::TILES];
+        for (int t = 0; t < V::TILES; t++) dhidden[t] = left_operand(s.dhidden, t);
+#pragma unroll
+        for (int k = 0; k < STRIPS; k++) {
+            float4 dw[2] = {};
+            for (int t = 0; t < V::TILES; t++) {
+                uint4 v = load_blocks<true>(x + t * TILE_VECTORS + 32 * k);
+                mma(dw[0], dhidden[t], v.x, v.y);
+                mma(dw[1], dhidden[t], v.z, v.w);
+            }
+            for (int half = 0; half < 2; half++) w[2 * k + half].step<OPTIMIZER>(h, dw[half]);
+        }
+    }
+}
+
+template <class V>
+__device__ static void first_layer(Shared<V> &s, const Arguments &p) {
+    int unit = UNITS * blockIdx.x + threadIdx.x % 32 / 4,
+        pixel = 16 * STRIPS * (threadIdx.x / 32) + threadIdx.x % 4 * 2;
+    auto index = [&](int i) {
+        return [&, i](int j) {
+            int n = unit + j / 2 * 8, k = pixel + 8 * i + j % 2;
+            return n < p.hidden && k < p.pixels ? p.w1 + n * p.pixels + k : -1;
+        };
+    };
+    Weights w;
+#pragma unroll
+    for (int i = 0; i < 2 * STRIPS; i++) w[i].load(p, index(i)), w[i].values = V::WEIGHT_SCALE * w[i].values;
+    if constexpr (V::PLAIN) plain_steps(s, p, w);
+    else if (p.moment) general_steps<V, MOMENTUM>(s, p, w);
+    else general_steps<V, SGD>(s, p, w);
+    // Without opaque(), the addresses and bounds of the first load would be kept in registers all along.
+    unit = (int)opaque(unit), pixel = (int)opaque(pixel);
+#pragma unroll
+    for (int i = 0; i < 2 * STRIPS; i++) w[i].values = 1 / V::WEIGHT_SCALE * w[i].values, w[i].store<V>(p, index(i));
+}
+
+} // namespace cluster
+
+#endif

@@ -1,0 +1,180 @@
+// The warps that go from hidden sums to the loss, and back.
+#ifndef FAST_RESIDENT_CLUSTER_HEAD_CUH
+#define FAST_RESIDENT_CLUSTER_HEAD_CUH
+
+#include "../../activations.cuh"
+#include "../phase_clock.cuh"
+#include "layout.cuh"
+
+namespace cluster {
+
+static const char *const PHASES[] = {"first layer: update and forward", "sum across warps, activation, logits",
+                                     "logits travel to their owner",    "softmax",
+                                     "gradients travel back",           "hidden gradient"};
+
+// The owner's softmax, over the logits of four neighbouring lanes. Returns the logarithm of the sum.
+// Shifting by the maximum costs two shuffles on the critical path, so it is done only if the plain sum is out of range.
+template <int GROUPS>
+__device__ static float softmax_in_fours(float4 (&probs)[GROUPS], const float4 (&z)[GROUPS]) {
+    auto exponentials = [&](float top) {
+        float sum = 0;
+        for (int i = 0; i < GROUPS; i++) {
+            float4 e = probs[i] = {quick_exp(z[i].x - top), quick_exp(z[i].y - top), quick_exp(z[i].z - top),
+                                   quick_exp(z[i].w - top)};
+            sum = i ? sum + ((e.x + e.y) + (e.z + e.w)) : (e.x + e.y) + (e.z + e.w);
+        }
+        return warp_sum(sum, 4);
+    };
+    float top = 0, total = exponentials(0);
+    if (__builtin_expect(!(total > 1e-20f && total < 1e20f), 0)) { // the same in every lane
+        top = -INFINITY;
+        for (float4 v : z) top = fmaxf(top, fmaxf(fmaxf(v.x, v.y), fmaxf(v.z, v.w)));
+        total = exponentials(top = warp_max(top, 4));
+    }
+    for (float4 &e : probs) e = quick_reciprocal(total) * e;
+    return top + __logf(total);
+}
+
+// The hidden units (8 images,16 units) for the 8 images number `eight`, and their slopes. `kept` is dropout's factors.
+template <class V>
+__device__ static uint2 hidden_units(uint2 &slopes, Shared<V> &s, int kind, int eight, float4 kept) {
+    int lane = threadIdx.x % 32;
+    float4 part[FIRST_WARPS];
+    for (int w = 0; w < FIRST_WARPS; w++) {
+        auto v = s.sums[w][eight][lane];
+        if constexpr (V::PLAIN) part[w] = v;
+        else part[w] = {unpack(v.x).x, unpack(v.x).y, unpack(v.y).x, unpack(v.y).y};
+    }
+    float4 z = 1 / V::WEIGHT_SCALE * (((part[0] + part[1]) + (part[2] + part[3])) + ((part[4] + part[5]) + part[6])) +
+               s.b1[lane];
+    if (V::PLAIN) {
+        uint2 sums = {pack(z.x, z.y), pack(z.z, z.w)};
+        slopes = {relu_slopes(sums.x), relu_slopes(sums.y)};
+        return {relu_pair(sums.x), relu_pair(sums.y)};
+    }
+    float x[4], slope[4];
+    activate(x, slope, {z.x, z.y, z.z, z.w}, kind);
+    for (int j = 0; j < 4; j++) x[j] *= element(kept, j), slope[j] *= element(kept, j);
+    slopes = {pack(slope[0], slope[1]), pack(slope[2], slope[3])};
+    return {pack(x[0], x[1]), pack(x[2], x[3])};
+}
+
+// Head warp number `warp` takes 8 images, or 16 of a large batch. It also owns image blockIdx.x of tile `warp`.
+template <class V>
+__device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
+    const int EIGHTS = V::TILES == 4 ? 2 : 1, GROUPS = V::GROUPS;
+    int lane = threadIdx.x % 32, g = lane / 4, q = lane % 4, owned = 16 * warp + blockIdx.x;
+    bool is_owner = warp<V::TILES, has_images = V::TILES> 1 || warp < 2;
+    int next_label = is_owner ? p.labels[owned] : -1;
+    Hyperparams next = p.hyperparams[0];
+    PhaseClock clock = {owned == 0 && lane == 0 ? p.cycles : NULL};
+    for (int step = 0; step < p.steps; step++) {
+        // While the first layer works, make ready whatever does not depend on it.
+        if (lane == 0 && is_owner) mbarrier_expect(&s.partials_ready[warp], sizeof s.partials[0]);
+        if (lane == 0 && has_images)
+            mbarrier_expect(&s.gradients_ready[warp], 8 * EIGHTS * GROUPS * sizeof s.gradients[0][0]);
+        int label = next_label;
+        float scale = V::PLAIN ? -V::WEIGHT_SCALE * next.rate * next.per_image : 1;
+        float4 wanted[GROUPS], kept[EIGHTS];
+        for (int j = 0; j < 4 * GROUPS; j++)
+            element(wanted[j / 4], j % 4) = target(j / 4 * 16 + column_of(j % 4), label, p.smoothing, p.classes);
+        for (int j = 0; j < 4 * EIGHTS && !V::PLAIN; j++) {
+            int unit = UNITS * blockIdx.x + column_of(j % 4);
+            float &factor = element(kept[j / 4], j % 4);
+            factor = unit >= p.hidden   ? 0
+                     : next.dropout > 0 ? dropout_scale(&next, 0, 8 * (EIGHTS * warp + j / 4) + g, unit)
+                                        : 1;
+            keep(factor);
+        }
+        if (step + 1 < p.steps) {
+            if (is_owner) next_label = p.labels[(step + 1) * V::ROWS + owned];
+            next = p.hyperparams[step + 1];
+        }
+
+        // Forward: this block's partial sum of the logits.
+        sync_block(SUMS_READY);
+        clock.end(0);
+        uint2 slopes[EIGHTS];
+        if (has_images) {
+            uint2 h[2] = {};
+            for (int i = 0; i < EIGHTS; i++)
+                h[i] = hidden_units(slopes[i], s, p.activation, EIGHTS * warp + i, kept[i]);
+#pragma unroll
+            for (int c = 0; c < GROUPS; c++) {
+                uint4 w2 = s.w2_forward[c][lane];
+                float4 b2 = s.b2[c][lane], low = {b2.x, b2.y, b2.x, b2.y}, high = {b2.z, b2.w, b2.z, b2.w};
+                mma(low, {h[0].x, h[1].x, h[0].y, h[1].y}, w2.x, w2.y);
+                mma(high, {h[0].x, h[1].x, h[0].y, h[1].y}, w2.z, w2.w);
+                for (int i = 0; i < EIGHTS; i++) {
+                    int image = 8 * (EIGHTS * warp + i) + g;
+                    float4 logits = i ? float4{low.z, low.w, high.z, high.w} : float4{low.x, low.y, high.x, high.y};
+                    store_to_block(&s.partials[image / BLOCKS][c][blockIdx.x][q], logits,
+                                   &s.partials_ready[image / BLOCKS], image % BLOCKS);
+                }
+            }
+            clock.end(1);
+            for (int i = 0; i < EIGHTS; i++) {
+                transpose(h[i].x, h[i].y), transpose(slopes[i].x, slopes[i].y);
+                s.hidden[EIGHTS * warp + i][lane] = h[i];
+            }
+        }
+        sync_block(LOGITS_SENT);
+        uint4 w2_backward[GROUPS];
+        for (int c = 0; c < GROUPS; c++) w2_backward[c] = s.w2_backward[c][lane];
+
+        float4 z[GROUPS], d[GROUPS];
+        float log_total = 0;
+        if (is_owner) { // the logits' sum, the softmax, and its gradient
+            mbarrier_wait(&s.partials_ready[warp], step);
+            clock.end(2);
+            for (int c = 0; c < GROUPS; c++) z[c] = s.partials[warp][c][g][q] + s.partials[warp][c][g + 8][q];
+            for (int bit = 4; bit < 32; bit *= 2)
+                for (int j = 0; j < 4 * GROUPS; j++)
+                    element(z[j / 4], j % 4) += __shfl_xor_sync(ALL_LANES, element(z[j / 4], j % 4), bit);
+            log_total = softmax_in_fours(d, z);
+#pragma unroll
+            for (int c = 0; c < GROUPS; c++) {
+                for (int j = 0; j < 4; j++)
+                    element(d[c], j) = label < 0 || 16 * c + column_of(j) >= p.classes
+                                           ? 0
+                                           : loss_gradient(element(d[c], j), element(wanted[c], j));
+                for (int half = 0; half < 2; half++)
+                    store_to_block(&s.gradients[c][owned][q], d[c], &s.gradients_ready[owned / (8 * EIGHTS)],
+                                   8 * half + g);
+            }
+            clock.end(3);
+        }
+
+        if (has_images) { // backward: dhidden = w2^T dlogits^T, times the slopes
+            mbarrier_wait(&s.gradients_ready[warp], step);
+            clock.end(4);
+#pragma unroll
+            for (int i = 0; i < EIGHTS; i++) {
+                int eight = EIGHTS * warp + i;
+                float4 dh = {};
+                for (int c = 0; c < GROUPS; c++) {
+                    float4 v = s.gradients[c][8 * eight + g][q];
+                    uint2 dlogits = s.dlogits[c][eight][lane] = {pack(v.x, v.y), pack(v.z, v.w)};
+                    mma(dh, w2_backward[c], dlogits.x, dlogits.y);
+                }
+                s.dhidden[eight][lane] = {multiply_pairs(pack(scale * dh.x, scale * dh.y), slopes[i].x),
+                                          multiply_pairs(pack(scale * dh.z, scale * dh.w), slopes[i].y)};
+            }
+        }
+        sync_block(GRADIENTS_READY);
+        clock.end(5);
+
+        if (is_owner) { // nothing waits for the loss
+            float loss = 0;
+            for (int j = 0; j < 4 * GROUPS; j++)
+                if (j / 4 * 16 + column_of(j % 4) < p.classes)
+                    loss += loss_term(element(z[j / 4], j % 4) - log_total, element(wanted[j / 4], j % 4));
+            loss = warp_sum(loss, 4);
+            if (lane == 0 && label >= 0) p.losses[step * p.batch + owned] = loss;
+        }
+    }
+}
+
+} // namespace cluster
+
+#endif

@@ -1,0 +1,124 @@
+// How the cluster kernel divides its work, and what its warps share.
+#ifndef FAST_RESIDENT_CLUSTER_LAYOUT_CUH
+#define FAST_RESIDENT_CLUSTER_LAYOUT_CUH
+
+#include "../../../mlpc/ptx.cuh"
+
+namespace cluster {
+
+enum {
+    BLOCKS = 16,
+    UNITS = 16, // in a block
+    FIRST_WARPS = 7,
+    HEAD_WARPS = 4,
+    WARPS = FIRST_WARPS + 1 + HEAD_WARPS,
+    STRIPS = 7,                         // of 16 pixels, in a first-layer warp
+    PIXELS = FIRST_WARPS * STRIPS * 16, // 784; smaller images are padded
+    TILE_VECTORS = PIXELS * 2,          // a tile is 16 images, and a vector 16 bytes
+};
+
+// What the kernel is compiled for: so many tiles of 16 images and groups of 16 classes. With PLAIN, SGD and ReLU are
+// built in. Without, it calls the trainer's formulas, and has registers for one moment.
+template <int TILE_COUNT, int GROUP_COUNT, bool IS_PLAIN>
+struct Variant {
+    static const int TILES = TILE_COUNT, GROUPS = GROUP_COUNT, ROWS = 16 * TILES;
+    static const bool PLAIN = IS_PLAIN;
+    static const int STAGES = TILES <= 2 ? 3 : 2; // steps' images in shared memory
+    // The plain update adds rate * gradient * image to the weights, so rate * gradient is an fp16 operand, and would
+    // underflow at a small rate. Holding the weights times 256, which is exact, puts that error below an fp32 weight's
+    // rounding.
+    static constexpr float WEIGHT_SCALE = PLAIN ? 256 : 1;
+};
+
+// The warps run different code, and synchronize at three named barriers in each step.
+enum Barrier { SUMS_READY = 1, LOGITS_SENT, GRADIENTS_READY };
+__device__ static void sync_block(Barrier barrier) { sync_warps(barrier, WARPS); }
+
+// A lane holds four of a row's 16 columns, as a float4 whose element j is this column.
+__device__ static int column_of(int j) { return threadIdx.x % 4 * 2 + j % 2 + j / 2 * 8; }
+
+struct Arguments {
+    float *params, *moment; // the whole network's; no moment under SGD
+    int w1, b1, w2, b2;     // where each tensor starts in them
+    int pixels, hidden, classes, activation;
+    const uint4 *images; // in the order of FragmentOrder
+    const int *labels;
+    const Hyperparams *hyperparams;
+    float *losses; // (steps,batch)
+    int steps, batch;
+    float smoothing;
+    unsigned long long *cycles;
+};
+
+// Writes each 16 images' 16 pixels as the four 8x8 blocks that ldmatrix takes.
+struct FragmentOrder {
+    Operand x;
+    int cols, pixels, rows;
+    __device__ void store(int row, int pixel, Four<float> v) const {
+        size_t fragment = (size_t)(row / 16) * (cols / 16) + pixel / 16;
+        store4((__half *)x.at + 256 * fragment + pixel / 8 % 2 * 128 + row % 16 * 8 + pixel % 8, cast4<__half>(v),
+               ALIGNED);
+    }
+};
+
+template <class V>
+struct Shared {
+    // Each first-layer warp's part of the hidden sums (8 images,16 units), for each 8 images; in fp16 where room is
+    // short.
+    std::conditional_t<V::PLAIN, float4, uint2> sums[FIRST_WARPS][2 * V::TILES][32];
+    // For each 8 images: (16 units,8 images) twice, and (8 images,16 classes). A plain dhidden is times -rate *
+    // WEIGHT_SCALE.
+    uint2 hidden[2 * V::TILES][32], dhidden[2 * V::TILES][32], dlogits[V::GROUPS][2 * V::TILES][32];
+    // The second-layer warp's parameters, in the forms that the heads use.
+    uint4 w2_forward[V::GROUPS][32], w2_backward[V::GROUPS][32], identity[32];
+    float4 b1[32], b2[V::GROUPS][32];
+    // What other blocks write here, and the mbarriers that count its bytes: partial logits for the image that this
+    // block owns in each tile, and the logits' gradient for all images. Nobody can get a step ahead of a reader, since
+    // sending the next logits needs the gradient of these; so one place for each is enough.
+    float4 partials[V::TILES][V::GROUPS][BLOCKS][4], gradients[V::GROUPS][V::ROWS][4];
+    uint64_t partials_ready[HEAD_WARPS], gradients_ready[HEAD_WARPS], images_ready[V::STAGES];
+};
+
+__device__ static float &element(float4 &v, int j) { return j == 0 ? v.x : j == 1 ? v.y : j == 2 ? v.z : v.w; }
+__device__ static float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
+__device__ static float4 operator*(float s, float4 a) { return {s * a.x, s * a.y, s * a.z, s * a.w}; }
+
+// (16 units,16 images) of hidden or dhidden
+__device__ static uint4 left_operand(const uint2 (*halves)[32], int tile) {
+    uint2 first = halves[2 * tile][threadIdx.x % 32], second = halves[2 * tile + 1][threadIdx.x % 32];
+    return {first.x, first.y, second.x, second.y};
+}
+
+// Four parameters and their moments. index(j) is where number j is in the network, or -1 for padding, which is 0.
+struct Parameters {
+    float4 values, moments;
+
+    template <class Index>
+    __device__ void load(const Arguments &p, Index index) {
+        for (int j = 0; j < 4; j++) {
+            element(values, j) = index(j) >= 0 ? p.params[index(j)] : 0;
+            element(moments, j) = index(j) >= 0 && p.moment ? p.moment[index(j)] : 0;
+        }
+    }
+    template <class V, class Index>
+    __device__ void store(const Arguments &p, Index index) {
+        for (int j = 0; j < 4; j++) {
+            if (index(j) >= 0) p.params[index(j)] = element(values, j);
+            if (!V::PLAIN && index(j) >= 0 && p.moment) p.moment[index(j)] = element(moments, j);
+        }
+    }
+
+    // By the trainer's formulas. The optimizer is a constant, so that the compiler drops the others.
+    template <int OPTIMIZER>
+    __device__ void step(Hyperparams h, float4 gradient) {
+        h.optimizer = OPTIMIZER;
+        for (int j = 0; j < 4; j++)
+            element(values, j) =
+                updated(element(values, j), h.rate,
+                        direction(h, element(gradient, j), element(values, j), &element(moments, j), NULL, 0));
+    }
+};
+
+} // namespace cluster
+
+#endif

@@ -1,0 +1,105 @@
+// The warp that holds the second layer and the biases, and fetches images.
+#ifndef FAST_RESIDENT_CLUSTER_SECOND_LAYER_CUH
+#define FAST_RESIDENT_CLUSTER_SECOND_LAYER_CUH
+
+#include "layout.cuh"
+
+namespace cluster {
+
+// Each block asks for a slice of a step's images, and every slice is delivered to all 16 blocks.
+template <class V>
+__device__ static void fetch_images(Shared<V> &s, const Arguments &p, int step) {
+    const int VECTORS = V::TILES * TILE_VECTORS, EACH = VECTORS / BLOCKS;
+    if (step < p.steps && threadIdx.x % 32 == 0) {
+        int stage = step % V::STAGES, first = blockIdx.x * EACH;
+        mbarrier_expect(&s.images_ready[stage], 16 * VECTORS);
+        copy_to_cluster((uint4 *)dynamic_shared + stage * VECTORS + first, p.images + step * VECTORS + first, 16 * EACH,
+                        &s.images_ready[stage]);
+    }
+    __syncwarp();
+}
+
+template <class V>
+__device__ static void second_layer(Shared<V> &s, const Arguments &p) {
+    int lane = threadIdx.x % 32, first_unit = UNITS * blockIdx.x;
+    auto w_index = [&](int i) {
+        return [&, i](int j) {
+            int unit = first_unit + lane / 4 + j / 2 * 8, c = 8 * i + column_of(j % 2);
+            return unit < p.hidden && c < p.classes ? p.w2 + c * p.hidden + unit : -1;
+        };
+    };
+    auto b1_index = [&](int j) { return first_unit + column_of(j) < p.hidden ? p.b1 + first_unit + column_of(j) : -1; };
+    auto b2_index = [&](int i) {
+        return [&, i](int j) { return 16 * i + column_of(j) < p.classes ? p.b2 + 16 * i + column_of(j) : -1; };
+    };
+    Parameters w[2 * V::GROUPS], b1, b2[V::GROUPS]; // each w is (16 units,8 classes). Only block 0's b2 counts.
+#pragma unroll
+    for (int i = 0; i < 2 * V::GROUPS; i++) w[i].load(p, w_index(i));
+#pragma unroll
+    for (int i = 0; i < V::GROUPS; i++) b2[i].load(p, b2_index(i));
+    b1.load(p, b1_index);
+    for (int step = 0; step < V::STAGES - 1; step++) fetch_images(s, p, step);
+
+    for (int step = 0; step < p.steps; step++) {
+#pragma unroll
+        for (int i = 0; i < V::GROUPS; i++) {
+            float4 low = w[2 * i].values, high = w[2 * i + 1].values, bias = blockIdx.x == 0 ? b2[i].values : float4{};
+            uint4 operand = s.w2_backward[i][lane] = {pack(low.x, low.y), pack(low.z, low.w), pack(high.x, high.y),
+                                                      pack(high.z, high.w)};
+            transpose(operand.x, operand.y);
+            transpose(operand.z, operand.w);
+            for (int j = 0; j < 4; j++)
+                if (b2_index(i)(j) < 0) element(bias, j) = -1e30f; // no softmax will notice such a class
+            s.w2_forward[i][lane] = operand, s.b2[i][lane] = bias;
+        }
+        s.b1[lane] = b1.values;
+        sync_block(SUMS_READY);
+        Hyperparams h = p.hyperparams[step];
+        sync_block(LOGITS_SENT);
+        // Refill the previous step's stage: every block has sent this step's logits, so it has left that one. Images
+        // that are asked for now arrive after the exchange, and do not get in its way.
+        mbarrier_wait(&s.partials_ready[0], step);
+        fetch_images(s, p, step + V::STAGES - 1);
+        sync_block(GRADIENTS_READY);
+
+        // The second layer's gradient is hidden * dlogits, and a row of ones sums a gradient over the images.
+        const uint32_t one = pack(1, 1);
+        const uint4 ones = {one, one, one, one};
+        float4 dw[2 * V::GROUPS] = {}, db1[2] = {}, db2[2 * V::GROUPS] = {};
+#pragma unroll
+        for (int t = 0; t < V::TILES; t++) {
+            uint4 hidden = left_operand(s.hidden, t), dhidden = left_operand(s.dhidden, t);
+            mma(db1[0], ones, dhidden.x, dhidden.z);
+            mma(db1[1], ones, dhidden.y, dhidden.w);
+#pragma unroll
+            for (int i = 0; i < V::GROUPS; i++) {
+                uint4 d = left_operand(s.dlogits[i], t);
+                transpose(d.x, d.z);
+                transpose(d.y, d.w);
+                mma(dw[2 * i], hidden, d.x, d.z), mma(dw[2 * i + 1], hidden, d.y, d.w);
+                mma(db2[2 * i], ones, d.x, d.z), mma(db2[2 * i + 1], ones, d.y, d.w);
+            }
+        }
+        auto step_by = [&](Parameters &four, float4 gradient, float plain_factor) {
+            if (V::PLAIN) four.values = four.values + plain_factor * gradient;
+            else if (p.moment) four.step<MOMENTUM>(h, gradient);
+            else four.step<SGD>(h, gradient);
+        };
+#pragma unroll
+        for (int i = 0; i < 2 * V::GROUPS; i++) step_by(w[i], dw[i], -h.rate * h.per_image);
+#pragma unroll
+        for (int i = 0; i < V::GROUPS; i++)
+            step_by(b2[i], {db2[2 * i].x, db2[2 * i].y, db2[2 * i + 1].x, db2[2 * i + 1].y}, -h.rate * h.per_image);
+        step_by(b1, {db1[0].x, db1[0].y, db1[1].x, db1[1].y}, 1 / V::WEIGHT_SCALE);
+    }
+
+#pragma unroll
+    for (int i = 0; i < 2 * V::GROUPS; i++) w[i].template store<V>(p, w_index(i));
+    for (int i = 0; i < V::GROUPS; i++)
+        if (lane < 4 && blockIdx.x == 0) b2[i].template store<V>(p, b2_index(i));
+    if (lane < 4) b1.store<V>(p, b1_index);
+}
+
+} // namespace cluster
+
+#endif
