@@ -12,7 +12,12 @@
 #else
 #include "layers/engine.cuh"
 #include "resident/engine.cuh"
+#ifdef HAVE_NCCL // it runs only when --engine names it
+#include "nccl/engine.cuh"
+#define FAST_ENGINES &RESIDENT_ENGINE, &LAYERS_ENGINE, &NCCL_ENGINE
+#else
 #define FAST_ENGINES &RESIDENT_ENGINE, &LAYERS_ENGINE
+#endif
 #endif
 
 #endif

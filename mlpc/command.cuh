@@ -17,6 +17,9 @@ struct Command {
     int next_run;
 };
 
+// Set by an engine that spans several processes. It is called once a command's files are read.
+inline void (*join_other_ranks)(Inputs *inputs, Sweep *sweep);
+
 inline void print_device_info(Engines engines, const Options *options) {
     describe_gpu(&gpu);
     printf("\nengines\n");
@@ -62,6 +65,7 @@ inline void open_command(Command *c, int argc, char **argv) {
     pthread_join(thread, NULL);
     open_gpu(&gpu);
     if (options.device_info) print_device_info(c->engines, &options), exit(0);
+    if (join_other_ranks) join_other_ranks(&c->inputs, &c->sweep);
     for (Images *images : {&c->inputs.data.train, &c->inputs.data.test, &c->inputs.unlabelled}) upload(images);
 }
 

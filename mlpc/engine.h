@@ -49,7 +49,7 @@ static inline Engines asked_engine(Engines engines, const Run *run) {
     if (!*engines)
         fail_usage(
             "this program has no engine '%s', only:%s; `make` builds layers and resident into ./train_mlp, and cpu "
-            "into ./train_mlp_cpu",
+            "into ./train_mlp_cpu; `make train_mlp NCCL=1` adds nccl",
             name, names);
     const char *why = (*engines)->why_not(run);
     if (why) fail("%s; drop --engine %s", why, name);

@@ -89,7 +89,7 @@ static const Flag FLAGS[] = {
     {"log", "FILE", TEXT, AT(log), 0, 0, NULL, "write CSV, a row an epoch"},
     {"json", "", SWITCH, AT(json), 0, 0, NULL, "print one JSON object a run, and nothing else"},
     {"check", "", SWITCH, AT(check), 0, 0, NULL, "check the loss and every gradient; do not train"},
-    {"engine", "plain|cpu|layers|resident", CHOICE, AT(engine), 0, 0, NULL,
+    {"engine", "plain|cpu|layers|resident|nccl", CHOICE, AT(engine), 0, 0, NULL,
      "plain is the trainer's own step (default: the fastest that fits)"},
     {"help", "", SWITCH, AT(help), 0, 0, NULL, "print this"},
     // From here on, only the CUDA trainer's.

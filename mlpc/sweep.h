@@ -104,7 +104,8 @@ static inline Sweep plan_sweep(const Options *options) {
             sweep.axes[i - 1] = axis;
         }
     }
-    if (sweep.axis_count) find_rank(&sweep);
+    find_rank(&sweep);
+    if (!sweep.axis_count) sweep.rank = 0, sweep.ranks = 1; // a single run is every rank's, each on its own GPU
     sweep.outcomes = ALLOCATE(Outcome, sweep.runs);
     return sweep;
 }
