@@ -9,8 +9,8 @@ namespace cluster {
 // Waits for a step's images, and returns this lane's address for ldmatrix in this warp's first strip of them.
 template <class V>
 __device__ static const uint4 *find_images(Shared<V> &s, int step) {
-    mbarrier_wait(&s.images_ready[step % V::STAGES], step / V::STAGES);
-    return (const uint4 *)dynamic_shared + step % V::STAGES * V::TILES * TILE_VECTORS + threadIdx.x / 32 * STRIPS * 32 +
+    mbarrier_wait(&s.images_ready[step % STAGES], step / STAGES);
+    return (const uint4 *)dynamic_shared + step % STAGES * V::TILES * TILE_VECTORS + threadIdx.x / 32 * STRIPS * 32 +
            threadIdx.x % 32;
 }
 
@@ -23,12 +23,21 @@ __device__ static void add_strip(float4 (&z)[2], uint4 x, const Weights &w, int 
     mma(z[1], x, pack(left.z, left.w), pack(right.z, right.w));
 }
 
+template <class V>
+__device__ static void store_sums(Shared<V> &s, const float4 (&z)[V::TILES][2]) {
+    int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    for (int t = 0; t < V::TILES; t++) {
+        s.sums[warp][2 * t][lane] = {z[t][0].x, z[t][0].y, z[t][1].x, z[t][1].y};
+        s.sums[warp][2 * t + 1][lane] = {z[t][0].z, z[t][0].w, z[t][1].z, z[t][1].w};
+    }
+}
+
 // The update is itself a product, w += dhidden^T x, and the images stay in registers from the forward pass on.
 template <class V>
 __device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w) {
     int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-    uint4 x[STRIPS]
-           [V::TILES]; // each (16 images,16 pixels). As one is used for the last time, the next is loaded over it.
+    // Each is (16 images,16 pixels). As one is used for the last time, the next is loaded over it.
+    uint4 x[STRIPS][V::TILES];
     const uint4 *next = find_images(s, 0);
     auto load_strip = [&](int k) {
         for (int t = 0; t < V::TILES; t++) x[k][t] = load_blocks<false>(next + t * TILE_VECTORS + 32 * k);
@@ -41,12 +50,9 @@ __device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w)
     for (int step = 0; step < p.steps; step++) {
         float4 z[V::TILES][2] = {};
 #pragma unroll
-        for (int i = 0; i < STRIPS * V::TILES; i++)
-            add_strip(z[i % V::TILES], x[i / V::TILES][i % V::TILES], w, i / V::TILES);
-        for (int t = 0; t < V::TILES; t++) {
-            s.sums[warp][2 * t][lane] = {z[t][0].x, z[t][0].y, z[t][1].x, z[t][1].y};
-            s.sums[warp][2 * t + 1][lane] = {z[t][0].z, z[t][0].w, z[t][1].z, z[t][1].w};
-        }
+        for (int k = 0; k < STRIPS; k++)
+            for (int t = 0; t < V::TILES; t++) add_strip(z[t], x[k][t], w, k);
+        store_sums(s, z);
         sync_block(SUMS_READY);
         sync_block(LOGITS_SENT); // now the tensor cores are idle until the gradients come, so they transpose the images
         uint4 identity = s.identity[lane]; // read here, so that the compiler cannot move the transposing any earlier
@@ -72,24 +78,14 @@ __device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w)
 // transposed.
 template <class V, int OPTIMIZER>
 __device__ static void general_steps(Shared<V> &s, const Arguments &p, Weights &w) {
-    int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
 #pragma unroll 1
     for (int step = 0; step < p.steps; step++) {
         const uint4 *x = find_images(s, step);
-#pragma unroll 1
-        for (int first = 0; first < V::TILES; first += 2) {
-            float4 z[2][2] = {};
+        float4 z[V::TILES][2] = {};
 #pragma unroll
-            for (int i = 0; i < 2 * STRIPS; i++)
-                add_strip(z[i % 2], load_blocks<false>(x + (first + i % 2) * TILE_VECTORS + i / 2 * 32), w, i / 2);
-            for (int t = 0; t < 2; t++) {
-                s.sums[warp][2 * (first + t)][lane] = {pack(z[t][0].x, z[t][0].y), pack(z[t][1].x, z[t][1].y)};
-                s.sums[warp][2 * (first + t) + 1][lane] = {pack(z[t][0].z, z[t][0].w), pack(z[t][1].z, z[t][1].w)};
-            }
-#pragma unroll
-            for (int i = 0; i < 2 * STRIPS; i++)
-                keep(w[i].values.x), keep(w[i].values.z); // or fp16 copies would stay in registers
-        }
+        for (int k = 0; k < STRIPS; k++)
+            for (int t = 0; t < V::TILES; t++) add_strip(z[t], load_blocks<false>(x + t * TILE_VECTORS + 32 * k), w, k);
+        store_sums(s, z);
         sync_block(SUMS_READY);
         Hyperparams h = p.hyperparams[step];
         sync_block(LOGITS_SENT);

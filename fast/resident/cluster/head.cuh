@@ -40,18 +40,10 @@ template <class V>
 __device__ static uint2 hidden_units(uint2 &slopes, Shared<V> &s, int kind, int eight, float4 kept) {
     int lane = threadIdx.x % 32;
     float4 part[FIRST_WARPS];
-    for (int w = 0; w < FIRST_WARPS; w++) {
-        auto v = s.sums[w][eight][lane];
-        if constexpr (V::PLAIN) part[w] = v;
-        else part[w] = {unpack(v.x).x, unpack(v.x).y, unpack(v.y).x, unpack(v.y).y};
-    }
+    for (int w = 0; w < FIRST_WARPS; w++) part[w] = s.sums[w][eight][lane];
     float4 z = 1 / V::WEIGHT_SCALE * (((part[0] + part[1]) + (part[2] + part[3])) + ((part[4] + part[5]) + part[6])) +
                s.b1[lane];
-    if (V::PLAIN) {
-        uint2 sums = {pack(z.x, z.y), pack(z.z, z.w)};
-        slopes = {relu_slopes(sums.x), relu_slopes(sums.y)};
-        return {relu_pair(sums.x), relu_pair(sums.y)};
-    }
+    if (V::PLAIN) return {relu_pair(pack(z.x, z.y)), relu_pair(pack(z.z, z.w))}; // these show their own slopes
     float x[4], slope[4];
     activate(x, slope, {z.x, z.y, z.z, z.w}, kind);
     for (int j = 0; j < 4; j++) x[j] *= element(kept, j), slope[j] *= element(kept, j);
@@ -59,12 +51,13 @@ __device__ static uint2 hidden_units(uint2 &slopes, Shared<V> &s, int kind, int 
     return {pack(x[0], x[1]), pack(x[2], x[3])};
 }
 
-// Head warp number `warp` takes 8 images, or 16 of a large batch. It also owns image blockIdx.x of tile `warp`.
+// Head warp number `warp` takes 8 images. It also owns image blockIdx.x of tile `warp`.
 template <class V>
 __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
-    const int EIGHTS = V::TILES == 4 ? 2 : 1, GROUPS = V::GROUPS;
+    const int GROUPS = V::GROUPS;
     int lane = threadIdx.x % 32, g = lane / 4, q = lane % 4, owned = 16 * warp + blockIdx.x;
-    bool is_owner = warp<V::TILES, has_images = V::TILES> 1 || warp < 2;
+    bool is_owner = warp < V::TILES;
+    bool has_images = 2 * V::TILES == HEAD_WARPS || warp < 2 * V::TILES;
     int next_label = is_owner ? p.labels[owned] : -1;
     Hyperparams next = p.hyperparams[0];
     PhaseClock clock = {owned == 0 && lane == 0 ? p.cycles : NULL};
@@ -72,17 +65,17 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
         // While the first layer works, make ready whatever does not depend on it.
         if (lane == 0 && is_owner) mbarrier_expect(&s.partials_ready[warp], sizeof s.partials[0]);
         if (lane == 0 && has_images)
-            mbarrier_expect(&s.gradients_ready[warp], 8 * EIGHTS * GROUPS * sizeof s.gradients[0][0]);
+            mbarrier_expect(&s.gradients_ready[warp], 8 * GROUPS * sizeof s.gradients[0][0]);
         int label = next_label;
         float scale = V::PLAIN ? -V::WEIGHT_SCALE * next.rate * next.per_image : 1;
-        float4 wanted[GROUPS], kept[EIGHTS];
+        float4 wanted[GROUPS], kept = {};
         for (int j = 0; j < 4 * GROUPS; j++)
             element(wanted[j / 4], j % 4) = target(j / 4 * 16 + column_of(j % 4), label, p.smoothing, p.classes);
-        for (int j = 0; j < 4 * EIGHTS && !V::PLAIN; j++) {
-            int unit = UNITS * blockIdx.x + column_of(j % 4);
-            float &factor = element(kept[j / 4], j % 4);
+        for (int j = 0; j < 4 && !V::PLAIN; j++) {
+            int unit = UNITS * blockIdx.x + column_of(j);
+            float &factor = element(kept, j);
             factor = unit >= p.hidden   ? 0
-                     : next.dropout > 0 ? dropout_scale(&next, 0, 8 * (EIGHTS * warp + j / 4) + g, unit)
+                     : next.dropout > 0 ? dropout_scale(&next, 0, 8 * warp + g, unit)
                                         : 1;
             keep(factor);
         }
@@ -94,29 +87,23 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
         // Forward: this block's partial sum of the logits.
         sync_block(SUMS_READY);
         clock.end(0);
-        uint2 slopes[EIGHTS];
+        uint2 slopes = {};
         if (has_images) {
-            uint2 h[2] = {};
-            for (int i = 0; i < EIGHTS; i++)
-                h[i] = hidden_units(slopes[i], s, p.activation, EIGHTS * warp + i, kept[i]);
+            uint2 h = hidden_units(slopes, s, p.activation, warp, kept);
 #pragma unroll
-            for (int c = 0; c < GROUPS; c++) {
+            for (int c = 0, image = 8 * warp + g; c < GROUPS; c++) {
                 uint4 w2 = s.w2_forward[c][lane];
-                float4 b2 = s.b2[c][lane], low = {b2.x, b2.y, b2.x, b2.y}, high = {b2.z, b2.w, b2.z, b2.w};
-                mma(low, {h[0].x, h[1].x, h[0].y, h[1].y}, w2.x, w2.y);
-                mma(high, {h[0].x, h[1].x, h[0].y, h[1].y}, w2.z, w2.w);
-                for (int i = 0; i < EIGHTS; i++) {
-                    int image = 8 * (EIGHTS * warp + i) + g;
-                    float4 logits = i ? float4{low.z, low.w, high.z, high.w} : float4{low.x, low.y, high.x, high.y};
-                    store_to_block(&s.partials[image / BLOCKS][c][blockIdx.x][q], logits,
-                                   &s.partials_ready[image / BLOCKS], image % BLOCKS);
-                }
+                float4 b2 = s.b2[c][lane], low = {b2.x, b2.y}, high = {b2.z, b2.w};
+                mma(low, {h.x, 0, h.y, 0}, w2.x, w2.y); // only the top 8 of the product's 16 rows are used
+                mma(high, {h.x, 0, h.y, 0}, w2.z, w2.w);
+                store_to_block(&s.partials[image / BLOCKS][c][blockIdx.x][q], {low.x, low.y, high.x, high.y},
+                               &s.partials_ready[image / BLOCKS], image % BLOCKS);
             }
             clock.end(1);
-            for (int i = 0; i < EIGHTS; i++) {
-                transpose(h[i].x, h[i].y), transpose(slopes[i].x, slopes[i].y);
-                s.hidden[EIGHTS * warp + i][lane] = h[i];
-            }
+            transpose(h.x, h.y);
+            s.hidden[warp][lane] = h;
+            if (V::PLAIN) slopes = {relu_slopes(h.x), relu_slopes(h.y)};
+            else transpose(slopes.x, slopes.y);
         }
         sync_block(LOGITS_SENT);
         uint4 w2_backward[GROUPS];
@@ -139,7 +126,7 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
                                            ? 0
                                            : loss_gradient(element(d[c], j), element(wanted[c], j));
                 for (int half = 0; half < 2; half++)
-                    store_to_block(&s.gradients[c][owned][q], d[c], &s.gradients_ready[owned / (8 * EIGHTS)],
+                    store_to_block(&s.gradients[c][owned][q], d[c], &s.gradients_ready[owned / 8],
                                    8 * half + g);
             }
             clock.end(3);
@@ -148,18 +135,14 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
         if (has_images) { // backward: dhidden = w2^T dlogits^T, times the slopes
             mbarrier_wait(&s.gradients_ready[warp], step);
             clock.end(4);
-#pragma unroll
-            for (int i = 0; i < EIGHTS; i++) {
-                int eight = EIGHTS * warp + i;
-                float4 dh = {};
-                for (int c = 0; c < GROUPS; c++) {
-                    float4 v = s.gradients[c][8 * eight + g][q];
-                    uint2 dlogits = s.dlogits[c][eight][lane] = {pack(v.x, v.y), pack(v.z, v.w)};
-                    mma(dh, w2_backward[c], dlogits.x, dlogits.y);
-                }
-                s.dhidden[eight][lane] = {multiply_pairs(pack(scale * dh.x, scale * dh.y), slopes[i].x),
-                                          multiply_pairs(pack(scale * dh.z, scale * dh.w), slopes[i].y)};
+            float4 dh = {};
+            for (int c = 0; c < GROUPS; c++) {
+                float4 v = s.gradients[c][8 * warp + g][q];
+                uint2 dlogits = s.dlogits[c][warp][lane] = {pack(v.x, v.y), pack(v.z, v.w)};
+                mma(dh, w2_backward[c], dlogits.x, dlogits.y);
             }
+            s.dhidden[warp][lane] = {multiply_pairs(pack(scale * dh.x, scale * dh.y), slopes.x),
+                                     multiply_pairs(pack(scale * dh.z, scale * dh.w), slopes.y)};
         }
         sync_block(GRADIENTS_READY);
         clock.end(5);

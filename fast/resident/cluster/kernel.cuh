@@ -28,7 +28,7 @@ __global__ static void __launch_bounds__(32 * WARPS, 1) kernel(Arguments p) {
     __shared__ Shared<V> s;
     if (threadIdx.x < HEAD_WARPS)
         mbarrier_init(&s.partials_ready[threadIdx.x], 1), mbarrier_init(&s.gradients_ready[threadIdx.x], 1);
-    if (threadIdx.x < V::STAGES) mbarrier_init(&s.images_ready[threadIdx.x], 1);
+    if (threadIdx.x < STAGES) mbarrier_init(&s.images_ready[threadIdx.x], 1);
     sync_cluster();                                         // no block writes to another before that one is ready
     int warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0); // tells the compiler that a warp does not split here
     if (warp < FIRST_WARPS) first_layer(s, p);
@@ -48,7 +48,7 @@ struct Choice {
 template <int TILES, int GROUPS, bool PLAIN>
 static Choice choice_of() {
     using V = Variant<TILES, GROUPS, PLAIN>;
-    return {kernel<V>, V::ROWS, sizeof(uint4) * V::STAGES * TILES * TILE_VECTORS};
+    return {kernel<V>, V::ROWS, sizeof(uint4) * STAGES * TILES * TILE_VECTORS};
 }
 
 static Choice choose(const Run *run) {
@@ -57,10 +57,11 @@ static Choice choose(const Run *run) {
     int batch = settings->batch, classes = classes_of(shape);
     if (!HAS_ASYNC_STORES || gpu.arch < 90 || gpu.arch >= 120) return {};
     if (shape->layers != 2 || shape->width[0] > PIXELS || shape->width[1] > BLOCKS * UNITS) return {};
-    if (batch <= 32 && classes <= 64 && is_plain_relu(settings) && is_plain_sgd(settings))
+    if (batch > 32) return {}; // an SM takes in 32 bytes a cycle, and each of these needs every image
+    if (classes <= 64 && is_plain_relu(settings) && is_plain_sgd(settings))
         return classes > 16 ? choice_of<2, 4, true>() : batch > 16 ? choice_of<2, 1, true>() : choice_of<1, 1, true>();
-    if (batch > 64 || classes > 16 || (settings->optimizer != SGD && settings->optimizer != MOMENTUM)) return {};
-    return batch > 32 ? choice_of<4, 1, false>() : choice_of<2, 1, false>();
+    if (classes > 16 || (settings->optimizer != SGD && settings->optimizer != MOMENTUM)) return {};
+    return choice_of<2, 1, false>();
 }
 
 struct Launch {

@@ -15,15 +15,15 @@ enum {
     STRIPS = 7,                         // of 16 pixels, in a first-layer warp
     PIXELS = FIRST_WARPS * STRIPS * 16, // 784; smaller images are padded
     TILE_VECTORS = PIXELS * 2,          // a tile is 16 images, and a vector 16 bytes
+    STAGES = 3, // steps' images in shared memory
 };
 
-// What the kernel is compiled for: so many tiles of 16 images and groups of 16 classes. With PLAIN, SGD and ReLU are
+// What the kernel is compiled for: one or two tiles of 16 images, and so many groups of 16 classes. With PLAIN, SGD and ReLU are
 // built in. Without, it calls the trainer's formulas, and has registers for one moment.
 template <int TILE_COUNT, int GROUP_COUNT, bool IS_PLAIN>
 struct Variant {
     static const int TILES = TILE_COUNT, GROUPS = GROUP_COUNT, ROWS = 16 * TILES;
     static const bool PLAIN = IS_PLAIN;
-    static const int STAGES = TILES <= 2 ? 3 : 2; // steps' images in shared memory
     // The plain update adds rate * gradient * image to the weights, so rate * gradient is an fp16 operand, and would
     // underflow at a small rate. Holding the weights times 256, which is exact, puts that error below an fp32 weight's
     // rounding.
@@ -63,9 +63,8 @@ struct FragmentOrder {
 
 template <class V>
 struct Shared {
-    // Each first-layer warp's part of the hidden sums (8 images,16 units), for each 8 images; in fp16 where room is
-    // short.
-    std::conditional_t<V::PLAIN, float4, uint2> sums[FIRST_WARPS][2 * V::TILES][32];
+    // Each first-layer warp's part of the hidden sums (8 images,16 units), for each 8 images.
+    float4 sums[FIRST_WARPS][2 * V::TILES][32];
     // For each 8 images: (16 units,8 images) twice, and (8 images,16 classes). A plain dhidden is times -rate *
     // WEIGHT_SCALE.
     uint2 hidden[2 * V::TILES][32], dhidden[2 * V::TILES][32], dlogits[V::GROUPS][2 * V::TILES][32];
@@ -76,7 +75,7 @@ struct Shared {
     // block owns in each tile, and the logits' gradient for all images. Nobody can get a step ahead of a reader, since
     // sending the next logits needs the gradient of these; so one place for each is enough.
     float4 partials[V::TILES][V::GROUPS][BLOCKS][4], gradients[V::GROUPS][V::ROWS][4];
-    uint64_t partials_ready[HEAD_WARPS], gradients_ready[HEAD_WARPS], images_ready[V::STAGES];
+    uint64_t partials_ready[HEAD_WARPS], gradients_ready[HEAD_WARPS], images_ready[STAGES];
 };
 
 __device__ static float &element(float4 &v, int j) { return j == 0 ? v.x : j == 1 ? v.y : j == 2 ? v.z : v.w; }

@@ -11,7 +11,7 @@ template <class V>
 __device__ static void fetch_images(Shared<V> &s, const Arguments &p, int step) {
     const int VECTORS = V::TILES * TILE_VECTORS, EACH = VECTORS / BLOCKS;
     if (step < p.steps && threadIdx.x % 32 == 0) {
-        int stage = step % V::STAGES, first = blockIdx.x * EACH;
+        int stage = step % STAGES, first = blockIdx.x * EACH;
         mbarrier_expect(&s.images_ready[stage], 16 * VECTORS);
         copy_to_cluster((uint4 *)dynamic_shared + stage * VECTORS + first, p.images + step * VECTORS + first, 16 * EACH,
                         &s.images_ready[stage]);
@@ -38,7 +38,7 @@ __device__ static void second_layer(Shared<V> &s, const Arguments &p) {
 #pragma unroll
     for (int i = 0; i < V::GROUPS; i++) b2[i].load(p, b2_index(i));
     b1.load(p, b1_index);
-    for (int step = 0; step < V::STAGES - 1; step++) fetch_images(s, p, step);
+    for (int step = 0; step < STAGES - 1; step++) fetch_images(s, p, step);
 
     for (int step = 0; step < p.steps; step++) {
 #pragma unroll
@@ -59,7 +59,7 @@ __device__ static void second_layer(Shared<V> &s, const Arguments &p) {
         // Refill the previous step's stage: every block has sent this step's logits, so it has left that one. Images
         // that are asked for now arrive after the exchange, and do not get in its way.
         mbarrier_wait(&s.partials_ready[0], step);
-        fetch_images(s, p, step + V::STAGES - 1);
+        fetch_images(s, p, step + STAGES - 1);
         sync_block(GRADIENTS_READY);
 
         // The second layer's gradient is hidden * dlogits, and a row of ones sums a gradient over the images.
