@@ -37,9 +37,9 @@ CPU_LIBS = -lm $(ZLIB)
 # ---- The GPU ----
 
 # Compute capabilities, as in "75 86". nvidia-smi prints its errors on standard output, so only numbers count.
-# In a locale with decimal commas, mawk would read 8.6 as 8.
-GPUS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | \
-    LC_ALL=C awk '/^[0-9]+\.[0-9]+[ \r]*$$/ && $$1 + 0 >= 7.5 { print $$1 * 10 }' | sort -nu)
+BEFORE_TURING := 20 21 30 32 35 37 50 52 53 60 61 62 70 72
+GPUS := $(filter-out $(BEFORE_TURING),$(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | \
+    sed -n 's/^\([0-9][0-9]*\)\.\([0-9]\)[[:space:]]*$$/\1\2/p' | sort -nu))
 HAVE_GPU := $(if $(GPUS),1)
 
 ARCH ?=## GPUs to build for, such as 86, "75,90" or ptx75 (default: this machine's)
@@ -63,7 +63,7 @@ GPU_FLAGS = -std=c++17 $(if $(DEBUG),-g -G,-O3 -lineinfo) -I. $(FAST_FLAG) $(GEN
 CUDA_ROOT := $(abspath $(dir $(realpath $(NVCC)))..)
 GPU_LIBS = $(GPU_ZLIB) -ldl $(addprefix -Xlinker=-rpath=,$(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib))
 
-KNOWN_ARCH = $(filter-out 50 52 53 60 61 62 70 72,$(patsubst compute_%,%,$(shell $(NVCC) --list-gpu-arch)))
+KNOWN_ARCH = $(filter-out $(BEFORE_TURING),$(patsubst compute_%,%,$(shell $(NVCC) --list-gpu-arch)))
 UNKNOWN_ARCH = $(filter-out $(KNOWN_ARCH),$(ARCH:ptx%=%))
 OLD_CUDA = $(filter 9.% 10.% 11.%,$(shell $(NVCC) --version | sed -n 's/.*release \([0-9.]*\).*/\1/p'))
 TOO_OLD = $(NVCC) is CUDA $(OLD_CUDA), and this needs CUDA 12 or newer; point NVCC= at one, or train on the CPU with `make run NVCC=`
