@@ -38,7 +38,7 @@ inline CUtensorMap tensor_map(const void *data, int lines, int length, int ld) {
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-// Starts the copy of the box at (row,k) of a factor. Its bytes are counted at `landed`.
+// Starts the copy of the box at (row,k) of an operand. Its bytes are counted at `landed`.
 template <bool K_MAJOR>
 __device__ void start_box(SwizzledBox &box, const CUtensorMap &map, int row, int k, uint64_t *landed) {
     asm volatile(

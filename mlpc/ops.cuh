@@ -46,7 +46,7 @@ struct Matmul {
     void *workspace;
     cudaStream_t stream;
 
-    // Where elements (m,k) of the left factor and (k,n) of the right factor are stored, whatever the layout.
+    // Where elements (m,k) of the left operand and (k,n) of the right operand are stored, whatever the layout.
     HOST_DEVICE size_t a_index(int m, int k) const {
         return layout == WEIGHT_GRADIENT ? (size_t)k * lda + m : (size_t)m * lda + k;
     }
@@ -154,25 +154,27 @@ enum {
 };
 
 struct Version {
-    Op op;
+    Op op; // OPS for an op that the trainers do not know
     const char *name, *summary, *file;
     unsigned flags;
     void (*function)(void); // really void (*)(Matmul), and so on: call it through run()
+    const char *op_name;
 };
 
 const int MAX_VERSIONS = 256;
 inline Version versions[MAX_VERSIONS]; // by op; within an op, in the order of the ladder's file names
 inline int version_count;
 
-inline const Version *find_version(Op op, const char *name) {
+inline const Version *find_version(const char *op_name, const char *name) {
     for (int i = 0; i < version_count; i++)
-        if (versions[i].op == op && !strcmp(versions[i].name, name)) return &versions[i];
+        if (!strcmp(versions[i].op_name, op_name) && !strcmp(versions[i].name, name)) return &versions[i];
     return NULL;
 }
+inline const Version *find_version(Op op, const char *name) { return find_version(OP_NAMES[op], name); }
 
 inline int add_version(Version added) {
-    if (const Version *twin = find_version(added.op, added.name))
-        fail("%s and %s both define %s=%s; rename one", twin->file, added.file, OP_NAMES[added.op], added.name);
+    if (const Version *twin = find_version(added.op_name, added.name))
+        fail("%s and %s both define %s=%s; rename one", twin->file, added.file, added.op_name, added.name);
     if (version_count == MAX_VERSIONS) fail("more than %d kernel versions; remove some from dev/", MAX_VERSIONS);
     if (!(added.flags & TAKES_ALL)) added.flags |= TAKES_FP32;
     int i = version_count++;
@@ -194,14 +196,26 @@ constexpr Op op_of(void (*)(Update)) { return UPDATE; }
 constexpr Op op_of(void (*)(Blur)) { return BLUR; }
 constexpr Op op_of(void (*)(Resample)) { return RESAMPLE; }
 
+// Any other op's struct is in its dev/<op>/op.cuh, and names that folder: static constexpr const char *OP = "scan";
+template <class Arguments, class = decltype(Arguments::OP)>
+constexpr Op op_of(void (*)(Arguments)) {
+    return OPS;
+}
+
+template <class Arguments>
+const char *op_name_of([[maybe_unused]] void (*function)(Arguments)) {
+    if constexpr (op_of((void (*)(Arguments))NULL) == OPS) return Arguments::OP;
+    else return OP_NAMES[op_of(function)];
+}
+
 // Enters `function` in the table before main starts. The type of its argument says which op it is:
 //   static void matmul_tiled(Matmul p) { ... }
 //   VERSION("tiled", matmul_tiled, 0, "32x32 tiles in shared memory");
 #define VERSION(name, function, flags, summary) VERSION_NUMBER(__COUNTER__, name, function, flags, summary)
 #define VERSION_NUMBER(number, ...) VERSION_ENTRY(number, __VA_ARGS__)
 #define VERSION_ENTRY(number, name, function, flags, summary)                                                          \
-    [[maybe_unused]] static const int version_##number =                                                               \
-        add_version({op_of(function), name, summary, __FILE__, flags, (void (*)(void))(function)})
+    [[maybe_unused]] static const int version_##number = add_version(                                                  \
+        {op_of(function), name, summary, __FILE__, flags, (void (*)(void))(function), op_name_of(function)})
 
 template <class Arguments>
 void run(const Version *version, Arguments arguments) {

@@ -10,6 +10,7 @@ inline const Version *swaps[OPS]; // NULL where --kernel names none
 
 // The fastest version of an op that this program has. fast/ adds the fused ones.
 inline const Version *default_version(Op op) {
+    if (op == OPS) return NULL;
     static const char *const NAMES[] = {"plain",   "warp",  "from_probs", "plain",
                                         "columns", "plain", "separable",  "bilinear"};
     const Version *fused = find_version(op, "fused");
@@ -72,7 +73,7 @@ inline void check_swaps_take_effect(const Settings *settings, bool relu) {
 inline void list_kernels(const Gpu *gpu) {
     for (const Version *v = versions; v < versions + version_count; v++) {
         char swap[MAX_LINE] = "", remarks[MAX_LINE] = "";
-        append(swap, sizeof swap, "%s=%s%s", OP_NAMES[v->op], v->name, v == default_version(v->op) ? " *" : "");
+        append(swap, sizeof swap, "%s=%s%s", v->op_name, v->name, v == default_version(v->op) ? " *" : "");
         if (v->op == MATMUL) append_precisions(remarks, v);
         if (v->flags & FORWARD_ONLY) append(remarks, sizeof remarks, "; forward only");
         Precision first = (Precision)__builtin_ctz(v->flags);
