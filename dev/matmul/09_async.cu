@@ -1,7 +1,6 @@
 // In `warp_tiles` a block loads, waits, computes and waits again, and its arithmetic stops for every trip to memory.
 // *Double buffering* keeps two tiles of each operand: cp.async fills one while the block computes on the other. That
 // also saves one of the two barriers.
-// Needs a GPU: cp.async is PTX.
 #include "cp_async.cuh"
 
 constexpr int BM = 128, BN = 128, BK = 16, WM = 64, WN = 64, THREADS = BM / WM * (BN / WN) * 32;

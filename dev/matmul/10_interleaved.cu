@@ -2,7 +2,6 @@
 // that queue does no arithmetic. Here the copies are interleaved with the multiply-adds, one of each operand for every
 // k, in a loop with no branch. A tile's last copies now start late, so the two buffers grow to a *multistage pipeline*,
 // in a ring buffer. Blocks at the edge of c, and the last tiles along k, take a plain loop that checks each copy.
-// Needs a GPU: cp.async is PTX.
 #include "cp_async.cuh"
 
 constexpr int BM = 128, BN = 128, BK = 32, WM = 64, WN = 64, THREADS = BM / WM * (BN / WN) * 32;

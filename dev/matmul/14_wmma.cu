@@ -1,7 +1,6 @@
 // `interleaved` is near the limit of the fp32 units. *Tensor cores* are many times faster: a warp multiplies two
 // 16 x 16 matrices in one go, with operands of 16 bits (or TF32: floats cut to 10 bits of mantissa) and sums in fp32.
 // WMMA is their C++ interface. This is `warp_tiles` again, with a 16 x 16 *fragment* wherever that had a float.
-// Needs a GPU: tensor cores.
 #include "tensor_slab.cuh"
 
 #include <mma.h>

@@ -1,7 +1,6 @@
 // `wmma` starves its tensor cores while it loads, and hides which lane holds which value. The PTX underneath, ldmatrix
 // and mma.sync (see mma.cuh), has a documented layout, so outputs go from registers straight to c. The tiles arrive
 // through a multistage cp.async pipeline (see tensor_slab.cuh).
-// Needs a GPU: tensor cores and PTX.
 #include "mma.cuh"
 
 constexpr int BM = 128, BN = 128, BK = 32, WM = 64, WN = 64, THREADS = BM / WM * (BN / WN) * 32;

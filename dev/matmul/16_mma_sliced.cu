@@ -1,7 +1,6 @@
 // `mma` has the large tiles' trouble with small layers, and `sliced_k`'s cure works here too: small tiles, with the
 // warps of a block splitting k. Each stage of the pipeline has a fixed cost, so BK is large. The launch overlaps the
 // end of the kernel before. It loses on large matrices.
-// Needs a GPU: tensor cores and PTX.
 #include "mma.cuh"
 
 constexpr int STAGES = 4;

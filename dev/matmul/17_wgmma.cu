@@ -3,7 +3,6 @@
 // 64 x 256 x 16 straight from shared memory. Both run in the background, so warps *specialise*: one producer keeps a
 // ring of stages full, and two consumer warpgroups empty it. Blocks are *persistent*, one to an SM, and the producer
 // fetches the next tile while the consumers store the last. With tiles this large it loses on small layers.
-// Needs a GPU: Hopper's tensor cores and TMA.
 #include "mlpc/hopper.cuh"
 #include "tensor_slab.cuh"
 

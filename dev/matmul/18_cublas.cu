@@ -1,7 +1,6 @@
 // The baseline: NVIDIA's own library, which picks one of many tuned kernels for the shape and the GPU.
 // cuBLAS is column-major, and a row-major matrix read that way is its transpose. So we ask for c^T = b^T a^T, which
 // only swaps the operands: nothing is moved.
-// Needs a GPU: cuBLAS.
 #include "mlpc/cublas.cuh"
 
 #include <cublas_v2.h>

@@ -8,7 +8,7 @@ import sys
 from html import escape
 from pathlib import Path
 
-from dev.harness.tables import number
+from tools.tables import number
 
 Bar = tuple[str, str, float]  # name, summary, microseconds a step
 WIDTH, TOP, ROW, LABEL, FULL = 860, 40, 34, 350, 450  # pixels: the picture, its heading, a bar's pitch, label and room

@@ -1,7 +1,6 @@
 // The second pass was a second launch, because blocks cannot wait for each other. In a cooperative launch they can: the
 // grid is no larger than the GPU holds at once, and grid.sync() is a barrier for all of it. Cooperative groups also
 // name the warp and reduce over it. The barrier costs about what the launch did, so expect no gain.
-// Needs a GPU: blocks wait for each other.
 #include "many_rows.cuh"
 #include "mlpc/gpu.cuh"
 

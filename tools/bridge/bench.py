@@ -8,7 +8,7 @@ import statistics
 import sys
 from typing import Callable
 
-from dev.harness.tables import number, table
+from tools.tables import number, table
 
 SHAPES = [(32, 10), (1024, 10), (1 << 20, 10), (16384, 1000)]  # two batches, then two that do not fit in L2
 SMOOTHING, LAUNCHES, REPLAYS = 0.1, 50, 9

@@ -53,14 +53,14 @@ lint: lint-format lint-c $(if $(NVCC),lint-cuda) lint-python ## run clang-format
 lint-format:
 	@clang-format --dry-run -Werror $(C_FILES)
 
-lint-c: $(addsuffix .tidy,$(wildcard *.c dev/*/*.c dev/*/*.cpp tests/*/*.c))
-lint-cuda: $(addsuffix .tidy,$(wildcard *.cu dev/harness/*.cu tools/*/*.cu) $(LADDER_OPS:%=$(DEV)/gpu/%.cu))
+lint-c: $(addsuffix .tidy,$(wildcard *.c dev/*/*.c dev/*/*.cpp dev/checker/host/*.cpp tests/*/*.c))
+lint-cuda: $(addsuffix .tidy,$(wildcard *.cu dev/checker/worker/*.cu tools/*/*.cu) $(LADDER_OPS:%=$(DEV)/gpu/%.cu))
 
 %.c.tidy: %.c FORCE
 	@$(TIDY) -std=c11 -Wextra
 
 %.cpp.tidy: %.cpp FORCE
-	@$(TIDY) -std=c++17 -Wextra -Idev/host
+	@$(TIDY) -std=c++17 -Wextra -Wno-missing-field-initializers -Idev/checker/host/include
 
 # The device pass for Hopper sees the most: the host code, and the kernels behind every architecture's guard.
 %.cu.tidy: %.cu FORCE

@@ -1,0 +1,211 @@
+// Code that is compiled with -fsanitize=thread calls a function before each load and store, and likewise for the other
+// sanitizers. It is linked without their libraries, so the functions are these.
+#ifndef HOST_HOOKS_H
+#define HOST_HOOKS_H
+
+#include "scheduler.h"
+
+#define CALLER ((uintptr_t)__builtin_return_address(0))
+
+namespace emulator {
+
+static Region no_region;
+static struct PageCache { Region *region = &no_region; } page_cache[4096];
+static uintptr_t harmless[1024]; // addresses that were found to be the program's own
+
+// Null for memory that is no concern of ours.
+__attribute__((noinline)) static Region *find_region(uintptr_t address, size_t size, bool writes, uintptr_t pc) {
+    Region *region = region_near(address);
+    if (region && region->holds(address, size)) return page_cache[address >> 12 & 4095].region = region;
+    if (region || !in_program_image(address)) bad_address(address, size, writes, pc);
+    harmless[address % 1021] = address;
+    return nullptr;
+}
+
+__attribute__((noinline)) static void touch_from_host(uintptr_t address, size_t size, bool writes, uintptr_t pc) {
+    static __thread Region *last;
+    Region *region = last && last->holds(address, size) ? last : region_near(address);
+    if (!region || !region->holds(address, size)) bad_address(address, size, writes, pc);
+    last = region;
+    if (region->space != GLOBAL && !region->awaits_sync) return;
+    string what = (writes ? "writes " : "reads ") + element(*region, address, size);
+    if (region->space == GLOBAL) fault(what + ", which is device memory; only kernels and cudaMemcpy may", place(pc));
+    fault("race: " + what + " while a kernel may still be writing it; call cudaDeviceSynchronize() first", place(pc));
+}
+
+template <Action ACTION>
+__attribute__((always_inline)) static inline void touch(const volatile void *pointer, size_t size, uintptr_t pc,
+                                                        bool atomic = false, Access flags = 0) {
+    uintptr_t address = (uintptr_t)pointer;
+    if (!current) {
+        if (in_arena(address)) touch_from_host(address, size, ACTION != READ, pc);
+        return;
+    }
+    if (address - stacks < ALL_STACKS_BYTES || address - (uintptr_t)kernel_arguments < sizeof kernel_arguments) return;
+    Region *region = page_cache[address >> 12 & 4095].region;
+    if (!region->holds(address, size)) {
+        if (address && harmless[address % 1021] == address) return;
+        region = find_region(address, size, ACTION != READ, pc);
+        if (!region) return;
+    }
+    if (!atomic) current->polls = 0;
+    if (ACTION != READ) {
+        settle_write();
+        if (region->read_only) fault("writes to the input " + region->name + ", which must stay as it is", place(pc));
+        region->awaits_sync = true;
+    }
+    bool shared = region->space == SHARED;
+    if (shared && region->last_block != block_start) open_shared(*region, block_start, launch_start);
+    if (counts_file && region->space != CONSTANT)
+        record_access(shared ? SHARED_LOAD + ACTION : ACTION, address, size, pc);
+    if (!region->read_only) watch<ACTION>(*region, address, size, pc, atomic, flags);
+}
+
+static void touch_range(const void *address, size_t size, bool writes, uintptr_t pc) {
+    if (size && writes) touch<WRITE>(address, size, pc);
+    else if (size) touch<READ>(address, size, pc);
+}
+
+static void read_volatile(const void *address, size_t size, uintptr_t pc) {
+    if (current && (uintptr_t)address - stacks >= ALL_STACKS_BYTES) poll((uintptr_t)address, pc);
+    touch<READ>(address, size, pc, true);
+}
+
+// After a fence, a volatile write is taken to raise a flag. Without one it is as plain as any other.
+static void write_volatile(const void *address, size_t size, uintptr_t pc) {
+    if (current && current->fenced[0]) touch<ATOMIC>(address, size, pc, true);
+    else touch_range(address, size, true, pc);
+}
+
+static void refuse_in_kernel() {
+    if (current) unsupported("malloc or new in a kernel");
+}
+
+struct SourceLocation { // the start of what UndefinedBehaviorSanitizer passes
+    const char *file;
+    uint32_t line, column;
+};
+struct TypeName {
+    uint16_t kind, info;
+    char name[1];
+};
+struct Finding {
+    SourceLocation at;
+    const TypeName *type;
+};
+
+// Whether the array that a finding is about is in shared memory. There tile[0][i] may run on into the next row, as on a
+// GPU, and the margins catch the rest. The finding has only a type and a place, so this reads the source line.
+static bool has_margins(const Finding &found, int index) {
+    static std::map<const Finding *, size_t> bytes_of;
+    if (!bytes_of.count(&found)) {
+        char line[1024] = "";
+        FILE *source = fopen(found.at.file, "r");
+        for (uint32_t i = 0; source && i < found.at.line && fgets(line, sizeof line, source);)
+            i += !!strchr(line, '\n');
+        if (source) fclose(source);
+        const char *extent = strchr(found.type->name, '[');
+        bytes_of[&found] = 0;
+        for (const auto &[end, region] : regions())
+            if (extent && strstr(line, (region.name + "[").c_str()) &&
+                region.row_length == strtoul(extent + 1, nullptr, 10))
+                bytes_of[&found] = region.bytes;
+    }
+    return index >= 0 && (size_t)index < bytes_of[&found];
+}
+
+} // namespace emulator
+
+#define HOST_HOOKS(size)                                                                                               \
+    void __tsan_read##size(void *at) { emulator::touch<emulator::READ>(at, size, CALLER); }                            \
+    void __tsan_write##size(void *at) { emulator::touch<emulator::WRITE>(at, size, CALLER); }                          \
+    void __tsan_unaligned_read##size(void *at) { emulator::touch_range(at, size, false, CALLER); }                     \
+    void __tsan_unaligned_write##size(void *at) { emulator::touch_range(at, size, true, CALLER); }                     \
+    void __tsan_volatile_read##size(void *at) { emulator::read_volatile(at, size, CALLER); }                           \
+    void __tsan_volatile_write##size(void *at) { emulator::write_volatile(at, size, CALLER); }                         \
+    void __tsan_unaligned_volatile_read##size(void *at) { emulator::read_volatile(at, size, CALLER); }                 \
+    void __tsan_unaligned_volatile_write##size(void *at) { emulator::write_volatile(at, size, CALLER); }
+
+// The atomics of host code, as in a std::shared_ptr.
+// NOLINTBEGIN(bugprone-macro-parentheses): T is a type
+#define HOST_FETCH(bits, T, name, builtin)                                                                             \
+    T __tsan_atomic##bits##_##name(T *at, T value, int) { return builtin(at, value, __ATOMIC_SEQ_CST); }
+#define HOST_CPU_ATOMICS(bits, T)                                                                                      \
+    T __tsan_atomic##bits##_load(T *at, int) { return __atomic_load_n(at, __ATOMIC_SEQ_CST); }                         \
+    void __tsan_atomic##bits##_store(T *at, T value, int) { __atomic_store_n(at, value, __ATOMIC_SEQ_CST); }           \
+    HOST_FETCH(bits, T, exchange, __atomic_exchange_n)                                                                 \
+    HOST_FETCH(bits, T, fetch_add, __atomic_fetch_add)                                                                 \
+    HOST_FETCH(bits, T, fetch_sub, __atomic_fetch_sub)                                                                 \
+    T __tsan_atomic##bits##_compare_exchange_val(T *at, T old, T value, int, int) {                                    \
+        return __sync_val_compare_and_swap(at, old, value);                                                            \
+    }                                                                                                                  \
+    int __tsan_atomic##bits##_compare_exchange_strong(T *at, T *old, T value, int, int) {                              \
+        return __atomic_compare_exchange_n(at, old, value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);                 \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+extern "C" {
+HOST_HOOKS(1)
+HOST_HOOKS(2)
+HOST_HOOKS(4)
+HOST_HOOKS(8)
+HOST_HOOKS(16)
+HOST_CPU_ATOMICS(8, uint8_t)
+HOST_CPU_ATOMICS(32, uint32_t)
+HOST_CPU_ATOMICS(64, uint64_t)
+void __tsan_atomic_thread_fence(int) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+void __tsan_init() {}
+void __tsan_func_entry(void *) {}
+void __tsan_func_exit() {}
+void __tsan_vptr_read(void *) {}
+void __tsan_vptr_update(void *, void *) {}
+void __tsan_read_range(void *at, size_t size) { emulator::touch_range(at, size, false, CALLER); }
+void __tsan_write_range(void *at, size_t size) { emulator::touch_range(at, size, true, CALLER); }
+
+void *__tsan_memmove(void *to, const void *from, size_t size) {
+    emulator::touch_range(from, size, false, CALLER), emulator::touch_range(to, size, true, CALLER);
+    return memmove(to, from, size);
+}
+void *__tsan_memcpy(void *to, const void *from, size_t size) {
+    emulator::touch_range(from, size, false, CALLER), emulator::touch_range(to, size, true, CALLER);
+    return memmove(to, from, size);
+}
+void *__tsan_memset(void *to, int byte, size_t size) {
+    emulator::touch_range(to, size, true, CALLER);
+    return memset(to, byte, size);
+}
+
+void *__tsan_malloc(size_t size) { return emulator::refuse_in_kernel(), malloc(size); }
+void *__tsan__Znwm(size_t size) { return emulator::refuse_in_kernel(), operator new(size); }
+void *__tsan__Znam(size_t size) { return emulator::refuse_in_kernel(), operator new[](size); }
+
+void __sanitizer_cov_trace_pc() {
+    if (emulator::counts_file && emulator::current) emulator::record_block(CALLER);
+}
+
+// Host code may do as the CPU allows.
+void __ubsan_handle_type_mismatch_v1(const emulator::Finding *found, uintptr_t address) {
+    if (emulator::current)
+        emulator::fault(
+            emulator::format("misaligned address: a %s must start on a multiple of its size, and this one is %d "
+                             "bytes past a multiple of 16",
+                             found->type->name, (int)(address % 16)),
+            emulator::place(found->at.file, (int)found->at.line));
+}
+void __ubsan_handle_out_of_bounds(const emulator::Finding *found, uintptr_t index) {
+    if (!emulator::current) return;
+    std::string what =
+        emulator::format("out of bounds: index %d of an array of type %s", (int)index, found->type->name);
+    std::string where = emulator::place(found->at.file, (int)found->at.line);
+    if (!emulator::has_margins(*found, (int)index)) emulator::fault(what, where);
+    if (emulator::suspicion.empty()) emulator::suspicion = emulator::accusation(what, where);
+}
+void __ubsan_handle_shift_out_of_bounds(const emulator::Finding *found, uintptr_t, uintptr_t by) {
+    if (emulator::current && emulator::suspicion.empty())
+        emulator::suspicion = emulator::accusation(
+            emulator::format("shifts a %s by %d bits, which C++ leaves undefined", found->type->name, (int)by),
+            emulator::place(found->at.file, (int)found->at.line));
+}
+}
+
+#endif

@@ -1,0 +1,38 @@
+// What the emulator and the checker's main program must agree on.
+#ifndef CHECKER_MEASURES_H
+#define CHECKER_MEASURES_H
+
+#include <stdint.h>
+
+// How the emulator ends a program, besides with 1 for a fault.
+enum { EXIT_NEEDS_GPU = 77, EXIT_NVCC_REFUSES = 78 };
+
+// annotate.h lists these in the assembly: one for each call, and one for each source line of each basic block.
+enum SiteKind : int32_t { CALL_SITE, KERNEL_SITE, BLOCK_SITE };
+struct Site {
+    uintptr_t pc; // where the call returns to
+    const char *file;
+    int32_t line, column;
+    SiteKind kind;
+    int32_t flops;
+};
+
+// The GPU that occupancy is worked out for: an H100.
+const int SMS = 132, WARPS_PER_SM = 64, BLOCKS_PER_SM = 32, REGISTERS_PER_SM = 65536, SHARED_PER_SM = 228 << 10;
+
+// With this variable set, the emulator counts, and writes to the file that it names a line for each kernel,
+//   kernel FACT... NAME <tab> SIGNATURE
+// each followed by one for each of its source lines:
+//   line NUMBER COUNT... FILE
+#define COUNTS_VARIABLE "MLPC_COUNTS"
+
+// Blocks, threads and shared memory are those of the largest launch. FULL_ ones are those of a launch that was not run.
+enum Fact { LAUNCHES, BLOCKS, THREADS_PER_BLOCK, SHARED_BYTES, FULL_BLOCKS, FULL_THREADS, DISTINCT_SECTORS, FACTS };
+
+// Each kind of access has three counts: requests, their cost in sectors or wavefronts, and the least they could cost.
+enum Traffic { GLOBAL_LOAD, GLOBAL_STORE, GLOBAL_ATOMIC, SHARED_LOAD, SHARED_STORE, SHARED_ATOMIC, TRAFFICS };
+enum { REQUESTS, COST, IDEAL };
+constexpr int count_of(int traffic, int which) { return 3 * traffic + which; }
+enum Count { WARP_VISITS = 3 * TRAFFICS, LANE_VISITS, LANE_ACCESSES, WARP_FLOPS, FLOPS, QUEUED_ATOMICS, COUNTS };
+
+#endif

@@ -1,0 +1,170 @@
+// Finds versions in source text, so that one that cannot be built or run still gets a result.
+#ifndef CHECKER_SOURCES_H
+#define CHECKER_SOURCES_H
+
+#include "choices.h"
+#include "measures.h"
+#include "tokens.h"
+
+#include <functional>
+
+const char *const TRAINER = "train_mlp.cu";
+const char *const PASSED = "passed", *const WRONG = "wrong", *const DID_NOT_COMPILE = "did_not_compile",
+                  *const SKIPPED = "skipped";
+
+struct Timing {
+    Case timed;
+    string precision;
+    double us, spread, flops, bytes, copy_us, registers, local_bytes, blocks_per_sm; // as worker.cu replies
+    double percent = NAN;                                                            // of the yardstick's speed
+};
+
+// A version and what became of it.
+struct Entry {
+    string op, name, file;
+    string result, reason; // empty while it is still in the running
+    string diagnosis, printed;
+    Words notes, precisions, layouts;
+    int cases_passed = 0;
+    vector<std::pair<string, string>> failure;
+    vector<Timing> timings;
+    bool timed_out = false;
+    struct Pace {
+        double work = 1 << 16, us = 2000;
+    } pace; // of its largest case on the GPU so far; at first, that of one thread
+
+    Entry(string op, string name, string file) : op(std::move(op)), name(std::move(name)), file(std::move(file)) {}
+    void decide(const string &verdict, const string &why) {
+        if (result.empty()) result = verdict, reason = why;
+    }
+};
+
+// What is compiled as one: a file, or the trainer with its headers.
+struct Source {
+    string file;
+    string ladder; // the op whose rungs.txt lists it, if any
+    vector<Entry> entries;
+    bool narrowed = false;    // it has other versions, which were not asked for
+    bool as_released = false; // it compiles only in a namespace, with the project's headers put first
+    string gpu_object, gpu_messages, host_worker;
+
+    explicit Source(string file, string ladder = "") : file(std::move(file)), ladder(std::move(ladder)) {}
+    bool is_users() const { return ladder.empty() && file != TRAINER; }
+    bool undecided() const {
+        return std::any_of(entries.begin(), entries.end(), [](const Entry &entry) { return entry.result.empty(); });
+    }
+    void decide(const string &verdict, const string &why) {
+        for (Entry &entry : entries) entry.decide(verdict, why);
+    }
+};
+
+// The op whose struct has this name: Crossentropy, or LayerNorm for layer_norm.
+inline string op_with_struct(string type) {
+    if (!isupper((unsigned char)type[0])) return "";
+    for (char &c : type) c = (char)tolower((unsigned char)c);
+    for (const string &op : all_ops())
+        if (replace(op, "_", "") == (type == "warp" ? "resample" : type)) return op;
+    return "";
+}
+
+// The op of each is the type of its function's argument, or `op` where the text does not show that.
+inline vector<Entry> entries_in(const string &file, const string &op) {
+    Tokens t(read_file(file));
+    vector<Entry> found;
+    for (int i = 0; i < t.size(); i++) {
+        if ((t[i] != "VERSION" && t[i] != "TEXTBOOK_MATMUL") || t[i + 1] != "(" || t[i + 2][0] != '"' ||
+            t[i + 3] != ",")
+            continue;
+        int function = i + 4;
+        while (t.is_one_of(function, "(&")) function++;
+        string own = t[i] == "VERSION" ? "" : "matmul";
+        for (int j = i; j >= 0 && own.empty(); j--)
+            if (t[j] == t[function] && t[j + 1] == "(") own = op_with_struct(t[j + 2 + (t[j + 2] == "const")]);
+        Entry entry(own.empty() ? op : own, t[i + 2].substr(1, t[i + 2].size() - 2), file);
+        auto same = [&](const Entry &other) { return other.op == entry.op && other.name == entry.name; };
+        if (std::none_of(found.begin(), found.end(), same)) found.push_back(entry);
+    }
+    return found;
+}
+
+// A file in which the text shows no version gets a stand-in with no name, since a macro may yet make one.
+inline Source source_at(const string &file, const string &op, const string &ladder = "") {
+    Source source(file, ladder);
+    source.entries = entries_in(file, op);
+    if (source.entries.empty()) source.entries.emplace_back(op, "", file);
+    if (file.find_first_of("\"\\\n") != string::npos)
+        source.decide(DID_NOT_COMPILE, "a compiler cannot take a path with a double quote or a backslash; rename it");
+    for (Entry &entry : source.entries)
+        if (entry.name.size() > 100 || !only(entry.name, ".-"))
+            entry.decide(DID_NOT_COMPILE, "its name is not one word; use letters, digits and _");
+    return source;
+}
+
+inline Words ladder_files(const string &op) { return files_under("dev/" + op, ".cu", 0); }
+
+inline bool is_rung(const string &op, const string &file) {
+    return has(split(read_file("dev/" + op + "/rungs.txt"), "\r\n"), name_of(file));
+}
+
+inline vector<Source> project_sources() {
+    vector<Source> sources;
+    for (const string &op : all_ops())
+        for (const string &file : ladder_files(op)) sources.push_back(source_at(file, op, is_rung(op, file) ? op : ""));
+    Source trainer(TRAINER);
+    for (const string &file : Words{TRAINER} + files_under("mlpc", ".cuh", 0) + files_under("fast", ".cuh", 2))
+        for (const Entry &entry : entries_in(file, ""))
+            if (!entry.op.empty()) trainer.entries.push_back(entry);
+    if (is_file(TRAINER)) sources.push_back(trainer);
+    return sources;
+}
+
+inline vector<Source> keep_entries(vector<Source> sources, const std::function<bool(const Entry &)> &wanted) {
+    vector<Source> kept;
+    for (Source &source : sources) {
+        auto end = std::stable_partition(source.entries.begin(), source.entries.end(), wanted);
+        source.narrowed |= end != source.entries.end();
+        source.entries.erase(end, source.entries.end());
+        if (!source.entries.empty()) kept.push_back(source);
+    }
+    return kept;
+}
+
+// By op, and within one in the order of the files.
+inline vector<Entry *> entries_of(vector<Source> &sources) {
+    vector<Entry *> entries;
+    for (const string &op : Words{""} + all_ops())
+        for (Source &source : sources)
+            for (Entry &entry : source.entries)
+                if (entry.op == op) entries.push_back(&entry);
+    return entries;
+}
+
+inline vector<Source> chosen_sources(const Choices &choices) {
+    if (!choices.kernel.empty() && !is_file(choices.kernel))
+        bad_usage("KERNEL=" + choices.kernel + " is not a file; give a path from the folder of the Makefile");
+    string where = choices.kernel.empty() ? "dev/" : choices.kernel, op = choices.ops.empty() ? "" : choices.ops[0];
+    vector<Source> sources = choices.kernel.empty() ? project_sources() : vector<Source>{source_at(choices.kernel, op)};
+    sources =
+        keep_entries(sources, [&](const Entry &entry) { return choices.ops.empty() || has(choices.ops, entry.op); });
+    if (sources.empty())
+        bad_usage(where + " has no version of " + join(choices.ops, ", ") + "; leave OP out, or see `make new`");
+
+    Words names;
+    for (const Entry *entry : entries_of(sources))
+        if (!has(names, entry->name) && !entry->name.empty()) names.push_back(entry->name);
+    if (names.empty()) return sources;
+    for (const string &name : choices.names)
+        if (!has(names, name)) bad_usage("NAME=" + name + " is not in " + where + "; choose from " + join(names, ", "));
+    sources = keep_entries(sources,
+                           [&](const Entry &entry) { return choices.names.empty() || has(choices.names, entry.name); });
+
+    std::map<string, string> first_files;
+    for (Entry *entry : entries_of(sources)) {
+        auto [first, fresh] = first_files.emplace(entry->op + "=" + entry->name, entry->file);
+        if (!fresh && !entry->name.empty())
+            entry->decide(DID_NOT_COMPILE, first->second + " has the same name; rename one");
+    }
+    return sources;
+}
+
+#endif

@@ -1,0 +1,196 @@
+// Rewrites preprocessed CUDA as C++ for host/include/cuda_runtime.h. Every line keeps its number.
+#ifndef CHECKER_TRANSLATE_H
+#define CHECKER_TRANSLATE_H
+
+#include "tokens.h"
+
+class Translator {
+    Tokens t;
+
+    void erase(int from, int to) {
+        for (int i = from; i < to; i++) t.at(i).text.clear();
+    }
+    bool is_attribute(int i) const {
+        return t[i] == "__attribute__" || t[i] == "alignas" || t[i] == "__launch_bounds__";
+    }
+    bool three(int i, const char *what) const { return t[i] == what && t[i + 1] == what && t[i + 2] == what; }
+
+    int statement_start(int i) const {
+        while (i > 0 && !t.is_one_of(i - 1, ";{}")) i--;
+        return i;
+    }
+
+    // The names that the declaration from..to-1 declares.
+    vector<int> declared(int from, int to) const {
+        vector<int> names;
+        for (int i = from, angles = 0; i < to; i++) {
+            angles += (t[i] == "<") - (t[i] == ">");
+            if (t.is_one_of(i, "([{")) i = t.match(i);
+            else if (angles || !t.is_name(i) || is_attribute(i)) continue;
+            else if (t.is_one_of(i + 1, "[,;=") || (t[i + 1] == "{" && t.is_one_of(t.match(i + 1) + 1, ",;"))) {
+                names.push_back(i);
+                i = t.find(i, ",;");
+            }
+        }
+        return names;
+    }
+
+    // Where the kernel's expression begins, given its last token: `if (a < b) kernel<(c > 1)>` gives `kernel`.
+    int kernel_start(int i) const {
+        for (;;) {
+            if (t.is_one_of(i, ")]")) {
+                i = t.match(i);
+                bool keyword = has(Words{"else", "do", "return"}, t[i - 1]);
+                if (keyword || !(t.is_name(i - 1) || t.is_one_of(i - 1, ">]"))) return i;
+                i--;
+            } else if (t[i] == ">") {
+                for (int angles = 0; i > 0 && (angles += (t[i] == ">") - (t[i] == "<"));)
+                    i = (t.is_one_of(i, ")]") ? t.match(i) : i) - 1;
+                i--;
+            } else if ((t[i - 1] == ":" && t[i - 2] == ":") || (t[i - 1] == ">" && t[i - 2] == "-")) {
+                if (t[i - 3] == "else" || !(t.is_name(i - 3) || t.is_one_of(i - 3, ">]"))) return i - 2;
+                i -= 3;
+            } else if (t[i - 1] == ".") i -= 2;
+            else return i;
+        }
+    }
+
+    void launch(int open) {
+        int close = open + 3;
+        while (close < t.size() && !(three(close, ">") && t[close + 3] == "(")) close = t.find(close + 1, ">");
+        if (close >= t.size()) return;
+        int start = kernel_start(open - 1);
+        string kernel = t.line(start, open);
+        for (int i = close + 3, end = t.match(i); i < end; i++) // where types are deduced, NULL would be an integer
+            if (t[i] == "__null") t.at(i).text = "nullptr";
+        erase(start, open + 3), erase(close, close + 3);
+        t.at(open).text = "::emulator::launcher([&](auto zero_) -> decltype(::emulator::pointer_to(zero_, " + kernel +
+                          ")) { return ::emulator::pointer_to(zero_, " + kernel + "); }, [&](auto... arguments_) { " +
+                          kernel + "(arguments_...); }, ::emulator::Launch(";
+        t.at(close).text = "))";
+    }
+
+    void kernel(int i) {
+        string bounds;
+        int body = t.find(i, ";{");
+        for (int j = statement_start(i); j < body; j++)
+            if (t[j] == "__launch_bounds__")
+                bounds = ", " + t.line(j + 2, t.match(j + 1)), erase(j, t.match(j + 1) + 1);
+        t.at(i).text = "__attribute__((noinline, flatten))";
+        if (t[body] == "{")
+            t.at(body).suffix = " if (::emulator::enter_kernel(__func__, __PRETTY_FUNCTION__" + bounds + ")) return;";
+    }
+
+    // The declaration becomes a struct's, which gives each name a type, and each name a reference to its storage.
+    void shared(int i) {
+        int start = statement_start(i), end = t.find(i, ";");
+        bool dynamic = false;
+        for (int j = start; j < end; j++) {
+            dynamic |= t[j] == "extern";
+            if (has(Words{"extern", "static", "__shared__", "__device__"}, t[j])) erase(j, j + 1);
+            else if (t[j] == "{") j = t.match(j);
+            else if (is_attribute(j)) erase(j, t.match(j + 1) + 1); // the storage is aligned to a page
+        }
+        string id = "_shared" + std::to_string(i), after;
+        for (int at : declared(start, end)) {
+            string name = t[at], own = name + id;
+            if (dynamic) {
+                t.at(at).text = own;
+                after += " static auto &" + name + " = *(" + own +
+                         " *)(::emulator::dynamic_storage + ::emulator::DYNAMIC_MARGIN); int " + own +
+                         "_named = ::emulator::name_dynamic_shared(\"" + name + "\");";
+            } else {
+                after += " struct " + own + " { static const char *text() { return \"" + name +
+                         "\"; } }; static constexpr auto &" + name + " = ::emulator::shared_variable<" + own +
+                         ", decltype(names" + id + "::" + name + ")>.value;";
+            }
+        }
+        t.at(start).prefix = dynamic ? "typedef " : "struct names" + id + " { ";
+        t.at(end).suffix = dynamic ? after : " };" + after;
+    }
+
+    // __device__ or __constant__, on a function or a variable.
+    void device(int i) {
+        bool constant = t[i] == "__constant__", managed = t[i] == "__managed__";
+        int start = statement_start(i), stop = i;
+        erase(i, i + 1);
+        while (stop < t.size() && (!t.is_one_of(stop, "(;=[{") || is_attribute(stop - 1)))
+            stop = (t[stop] == "(" ? t.match(stop) : stop) + 1;
+        if (t[stop] == "(" || t[i - 1] == "]" || t[stop + 1] == "[") return;
+        for (int j = start; j < stop; j++)
+            if (has(Words{"extern", "template", "operator", "__shared__", "__constant__", "__managed__"}, t[j])) return;
+        int end = t.find(i, ";");
+        t.at(end).suffix.clear();
+        for (int at : declared(i, end))
+            t.at(end).suffix +=
+                format(" static int %s_symbol%d = ::emulator::add_symbol(\"%s\", &%s, sizeof %s, %d);", t[at].c_str(),
+                       i, t[at].c_str(), t[at].c_str(), t[at].c_str(), constant && !managed);
+    }
+
+    // PTX stops a run only if it is reached.
+    void assembly(int i) {
+        int open = i + 1;
+        while (t.is_name(open)) open++;
+        if (t[open] != "(" || t[open + 1] == "\"\"" || (t.is_name(i - 1) && t[i - 1] != "else")) return;
+        erase(i, t.match(open) + 1);
+        t.at(i).text = "::emulator::unsupported(\"PTX\")";
+    }
+
+    // So that messages can call the memory by its pointer's name.
+    void allocation(int i) {
+        if (t[i + 1] != "(" || t[i - 1] == ":" || (t.is_name(i - 1) && t[i - 1] != "return" && t[i - 1] != "else"))
+            return;
+        int comma = t.find(i + 2, ",)"), last = comma - 1;
+        while (t[last] == ")") last--;
+        if (t[last] == "]") last = t.match(last) - 1;
+        if (!t.is_name(last)) return;
+        t.at(i).prefix += "(::emulator::name_next_allocation(\"" + t[last] + "\"), ";
+        t.at(t.match(i + 1)).suffix = ")";
+    }
+
+  public:
+    string needs_gpu; // the first thing it uses that the host lacks, if any
+
+    explicit Translator(const string &preprocessed) : t(preprocessed) {
+        static const char *const GPU_ONLY[][2] = {{"wmma", "tensor cores"},
+                                                  {"cub", "CUB"},
+                                                  {"thrust", "Thrust"},
+                                                  {"cublas*", "cuBLAS"},
+                                                  {"cudnn*", "cuDNN"},
+                                                  {"curand*", "cuRAND"},
+                                                  {"cufft*", "cuFFT"},
+                                                  {"cusparse*", "cuSPARSE"},
+                                                  {"cudaTextureObject_t", "textures"},
+                                                  {"this_cluster", "clusters"},
+                                                  {"CUtensorMap", "TMA"},
+                                                  {"__pipeline*", "asynchronous copies"},
+                                                  {"memcpy_async", "asynchronous copies"},
+                                                  {"__cvta*", "PTX"}};
+        std::set<string> names;
+        for (int i = 0; i < t.size(); i++) {
+            const string word = t[i];
+            if (t.is_name(i)) names.insert(word == "cuda" && t[i + 1] == ":" ? "cuda::" : word);
+            if (word == "<" && three(i, "<") && t[i - 1] != "operator") launch(i);
+            else if (word == "__global__") kernel(i);
+            else if (word == "__shared__") shared(i);
+            else if (word == "__device__" || word == "__constant__" || word == "__managed__") device(i);
+            else if (word == "asm" || word == "__asm__") assembly(i);
+            else if (starts(word, "cudaMalloc") || word == "cudaHostAlloc") allocation(i);
+            else if (word == "__noinline__" && t[i - 1] != "(") erase(i, i + 1);
+#ifdef __clang__ // which would take it as leave to move an access across a barrier
+            else if (word == "__restrict__" || word == "__restrict") erase(i, i + 1);
+#endif
+        }
+        for (const auto &[name, reason] : GPU_ONLY) {
+            string stem = split(name, "*")[0];
+            auto found = names.lower_bound(stem);
+            if (needs_gpu.empty() && found != names.end() && (stem == name ? *found == stem : starts(*found, stem)))
+                needs_gpu = reason;
+        }
+        if (needs_gpu.empty() && names.count("cuda::")) needs_gpu = "libcu++";
+    }
+
+    string text() const { return t.whole(); }
+};
+
+#endif

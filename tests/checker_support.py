@@ -1,0 +1,43 @@
+"""What the tests of dev/ share."""
+
+import json
+import shutil
+import subprocess
+
+from tests.support import BUILD, ROOT, Case
+
+HOST = "NVCC="  # as on a machine with no CUDA at all
+KERNELS = ROOT / "tests" / "kernels"
+OPS = sorted(path.parent.name for path in ROOT.glob("dev/*/cases.cpp"))
+
+
+class Ladders(Case):
+    root, build = ROOT, BUILD
+
+    def make(self, *words):
+        command = ["make", "-s", f"BUILD={self.build}", "PYTHON=false", *words]
+        return subprocess.run(command, cwd=self.root, capture_output=True, text=True, errors="replace")
+
+    def results(self, *words, ok=True, target="check"):
+        """{(op, name): the version's JSON}. What make printed is in self.said."""
+        report = self.folder / "results.json"
+        done = self.make(target, f"JSON={report}", *words)
+        self.said = done.stdout + done.stderr
+        self.assertEqual(done.returncode == 0, ok, self.said)
+        run = json.loads(report.read_text())
+        self.assertEqual(run["ok"], ok)
+        return {(version["op"], version["name"]): version for version in run["versions"]}
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
+    def copy_project(self):
+        """From here on, make runs in a copy that has only the relu ladder."""
+        self.root, self.build = self.folder / "copy", "build"
+        for name in ("mlpc", "fast", "tools/make", "dev/checker", "dev/relu"):
+            shutil.copytree(ROOT / name, self.root / name)
+        for name in ("Makefile", "train_mlp_cpu.c", "dev/dev.mk"):
+            shutil.copy2(ROOT / name, self.root / name)

@@ -1,0 +1,47 @@
+// A first program's usual mistakes. The argument chooses one.
+#include <string>
+
+__global__ void add_one(float *data) { data[blockIdx.x * blockDim.x + threadIdx.x] += 1; }
+__global__ void shift(float *data) { data[threadIdx.x] = data[(threadIdx.x + 1) % blockDim.x] + threadIdx.x; }
+__global__ void load_four(float *data) { *(float4 *)data = *(float4 *)(data + 5); }
+__global__ void stage(float *data) {
+    extern __shared__ float staged[];
+    staged[threadIdx.x] = 1;
+    __syncthreads();
+    data[threadIdx.x] = staged[0];
+}
+__global__ void count(float *data) {
+    __shared__ float total;
+    if (threadIdx.x == 0) total = 0;
+    __syncthreads();
+    atomicAdd(&total, 1);
+    if (threadIdx.x == 0) *data = total;
+}
+__global__ void two_barriers(float *data) {
+    if (threadIdx.x < 32) __syncthreads();
+    else *data = 0, __syncthreads();
+}
+__global__ void ptx(float *data) { asm volatile("st.f32 [%0], 1.0;" ::"l"(data)); }
+
+int main(int, char **arguments) {
+    std::string fault = arguments[1];
+    float on_host[100] = {}, *on_device, *managed;
+    cudaMalloc(&on_device, sizeof on_host);
+    cudaMallocManaged(&managed, sizeof on_host);
+    cudaMemcpy(on_device, on_host, sizeof on_host, cudaMemcpyHostToDevice);
+    if (fault == "none") add_one<<<2, 50>>>(on_device);
+    if (fault == "overrun") add_one<<<2, 64>>>(on_device);
+    if (fault == "host_pointer") add_one<<<1, 32>>>(on_host);
+    if (fault == "device_pointer") on_host[0] = on_device[3];
+    if (fault == "freed") cudaFree(on_device), add_one<<<1, 32>>>(on_device);
+    if (fault == "no_wait") add_one<<<1, 32>>>(managed), on_host[0] = managed[0];
+    if (fault == "huge_block") add_one<<<1, 2048>>>(on_device);
+    if (fault == "direction") cudaMemcpy(on_host, on_device, sizeof on_host, cudaMemcpyHostToDevice);
+    if (fault == "in_place") shift<<<1, 64>>>(on_device);
+    if (fault == "misaligned") load_four<<<1, 1>>>(on_device);
+    if (fault == "elements_for_bytes") stage<<<1, 64, 64>>>(on_device);
+    if (fault == "early_total") count<<<1, 64>>>(on_device);
+    if (fault == "two_barriers") two_barriers<<<1, 64>>>(on_device);
+    if (fault == "ptx") ptx<<<1, 1>>>(on_device);
+    printf("%g\n", on_host[0]);
+}

@@ -1,0 +1,9 @@
+// Right: the runtime's header in quotes.
+#include "cuda_runtime.h"
+#include "mlpc/ops.cuh"
+__global__ void k(Update p) {
+    int i = blockIdx.x * 256 + threadIdx.x;
+    if (i < p.count) p.params[i] -= *p.rate * p.direction[i];
+}
+static void f(Update p) { k<<<(p.count + 255) / 256, 256, 0, p.stream>>>(p); }
+VERSION("mine", f, 0, "x");

@@ -1,0 +1,90 @@
+"""Whole programs on the host, and `make explain`."""
+
+import json
+
+from tests.checker_support import HOST, KERNELS, Ladders
+from tests.support import needs_gpu
+
+LANGUAGE, FAULTS, PATTERNS = (f"FILE={KERNELS}/programs/{name}.cu" for name in ("language", "faults", "patterns"))
+COUNTS = ("global_load_sectors", "global_store_sectors", "shared_load_wavefronts", "shared_store_wavefronts")
+
+
+class Programs(Ladders):
+    def test_the_host_keeps_the_programming_guides_promises(self):
+        done = self.make("cuda", LANGUAGE, HOST)
+        self.assertEqual((done.returncode, done.stdout.splitlines()[-1:]), (0, ["as promised"]), done)
+
+    @needs_gpu
+    def test_so_does_a_gpu(self):
+        done = self.make("cuda", LANGUAGE)
+        self.assertEqual((done.returncode, done.stdout.splitlines()[-1:]), (0, ["as promised"]), done)
+        self.assertNotIn("on the host", done.stderr)
+
+    def test_each_mistake_is_named(self):
+        self.assertEqual(self.make("cuda", FAULTS, HOST, "ARGS=none").returncode, 0)
+        for fault, pattern in {
+            "overrun": r"thread \(36,0,0\) of block \(1,0,0\).* element 100 of on_device.*\nat .*faults.cu:4",
+            "host_pointer": "host pointer",
+            "device_pointer": "host code: reads element 3 of on_device",
+            "freed": "after it was freed",
+            "no_wait": "race.*cudaDeviceSynchronize",
+            "huge_block": "never asked.*2048",
+            "direction": "never asked.*not device memory",
+            "in_place": "race in shift on element 1 of on_device",
+            "misaligned": "misaligned",
+            "elements_for_bytes": "staged.*third value",
+            "early_total": "race in count on total",
+            "two_barriers": "every thread must reach the same",
+            "ptx": "needs a GPU: PTX",
+        }.items():
+            with self.subTest(fault):
+                done = self.make("cuda", FAULTS, HOST, f"ARGS={fault}")
+                self.assertNotEqual(done.returncode, 0)
+                self.assertRegex(done.stderr, f"error: .*{pattern}")
+
+
+class Counts(Ladders):
+    def explain(self, *words):
+        done = self.make("explain", HOST, f"JSON={self.folder / 'counts.json'}", *words)
+        self.said = done.stdout
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        return json.loads((self.folder / "counts.json").read_text())["kernels"]
+
+    def test_they_are_those_of_nsight_compute(self):
+        """Measured with ncu on an H200."""
+        kernels = self.explain(PATTERNS)
+        self.assertEqual(
+            [(kernel["name"], *(kernel[key] for key in COUNTS)) for kernel in kernels],
+            [
+                ("down_rows", 16896, 256, 0, 0),
+                ("transpose", 128, 128, 1024, 32),
+                ("transpose", 128, 128, 32, 32),
+                ("strided_sum", 32, 1, 95, 55),
+                ("take_turns", 2080, 32, 0, 0),
+                ("vectors", 64, 192, 48, 16),
+                ("vectors", 128, 384, 96, 32),
+            ],
+        )
+        for kernel in kernels:
+            self.assertEqual(
+                [sum(line[key] for line in kernel["lines"]) for key in COUNTS], [kernel[key] for key in COUNTS]
+            )
+        self.assertRegex(self.said, r"4\.0 \(4\.0\) +32\.0-way +0 % +\d+ .*= tile\[threadIdx.x\]\[y\]")
+        self.assertRegex(self.said, r"97 % +\d+ +if \(t == 0\)")
+
+    def test_each_rung_is_blamed_for_what_the_next_one_cures(self):
+        losses = {
+            kernel["version"]: kernel["largest_loss"]
+            for kernel in self.explain("OP=reduce", "NAME=atomics,divergent,strided,sequential")
+        }
+        for name, loss in dict(
+            atomics="queue", divergent="idle lanes", strided="bank conflicts", sequential="no loss"
+        ).items():
+            self.assertIn(loss, losses[name])
+
+    def test_a_matmul_has_its_flops_and_one_thread_is_remarked_on(self):
+        (kernel,) = self.explain("OP=matmul", "NAME=tiled", "SHAPE=64x64x64", "LAYOUT=forward")
+        self.assertEqual(kernel["flops"], 2 * 64**3)
+        self.assertAlmostEqual(kernel["arithmetic_intensity"], 2 * 64**3 / (4 * 5 * 64**2))
+        self.explain(f"KERNEL={KERNELS / 'right/update_one_thread.cu'}")
+        self.assertIn("too little parallelism: 1 block of 1 thread ", self.said)
