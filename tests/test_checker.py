@@ -217,7 +217,10 @@ class OwnKernel(Ladders):
 SCALE = {
     "op.cuh": """#pragma once
 #include "mlpc/ops.cuh"
-struct Scale { static constexpr const char *OP = "scale"; float *out; const float *in; int count; cudaStream_t stream; };
+struct Scale {
+    static constexpr const char *OP = "scale";
+    float *out; const float *in; int count; cudaStream_t stream;
+};
 """,
     "cases.cpp": """#include "dev/checker/problem.h"
 #include "op.cuh"
