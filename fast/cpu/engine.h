@@ -41,13 +41,22 @@ static void start_blocked(Trainer *t) {
     NOTE(t->run, "%s", "blocked matmuls");
 }
 
+// The trainer's passes, with ReLU spelled out: then the compiler drops the other activations, and vectorises its loops.
+__attribute__((flatten)) static void passes_with_relu(Network net, const Batch *batch, float *losses,
+                                                      const Hyperparams *h) {
+    net.activation = ACT_RELU;
+    forward(&net, batch, losses, h);
+    backward(&net, batch, h);
+}
+
 static void train_blocked(Trainer *t, int first_step, int count) {
     const Settings *settings = &t->run->options.settings;
     for (int i = 0; i < count; i++) {
         Hyperparams h = hyperparams_for_step(settings, first_step + i, t->run->total_steps);
         load_training_batch(&t->batch, t->run, first_step + i);
-        forward(&t->net, &t->batch, t->losses + (size_t)i * settings->batch, &h);
-        backward(&t->net, &t->batch, &h);
+        float *losses = t->losses + (size_t)i * settings->batch;
+        if (t->net.activation == ACT_RELU) passes_with_relu(t->net, &t->batch, losses, &h);
+        else forward(&t->net, &t->batch, losses, &h), backward(&t->net, &t->batch, &h);
         optimize_by_units(&t->net, h);
     }
 }
