@@ -498,7 +498,7 @@ static void start_trainer(Trainer *t, const Engine *engine, Run *run) {
     t->arena.used = 0;
     t->rows = rows_needed(run);
     t->net = create_network(&t->arena, &run->model.shape, settings, t->rows);
-    t->batch = allocate_batch(&t->arena, t->rows, run->model.shape.width[0]);
+    t->batch = allocate_batch(&t->arena, run, t->rows, t->stopwatch);
     t->batch_losses = take<float>(&t->arena, t->rows);
     t->losses = take<float>(&t->arena, (size_t)run->epoch_steps * settings->batch);
     engine->start(t);
@@ -579,6 +579,7 @@ static void train_and_evaluate(Trainer *t) {
     }
     if (!scored && !was_interrupted(run)) run->score = evaluate(t, test);
     copy_model(&t->net, &run->model, false);
+    fold_basis(run, t->net.params, &t->arena, t->stopwatch); // after --basis, the first layer takes pixels again
     write_results(run);
     if (!run->diverged) evaluate(t, &run->inputs->unlabelled);
     free(losses);

@@ -373,7 +373,7 @@ static void start_trainer(Trainer *t, const Engine *engine, Run *run) {
     t->run = run;
     t->engine = engine;
     t->net = create_network(&run->model, &run->options.settings, rows);
-    t->batch = allocate_batch(rows, run->model.shape.width[0]);
+    t->batch = allocate_batch(run, rows);
     t->losses = ALLOCATE(float, rows);
     if (engine->start) engine->start(t);
 }
@@ -434,6 +434,7 @@ static void train_and_evaluate(Trainer *t) {
         draw_progress_bar(run);
     }
     if (!scored && !was_interrupted(run)) run->score = evaluate(t, test);
+    fold_basis(run); // after --basis, the first layer takes pixels again
     write_results(run);
     if (!run->diverged) evaluate(t, &run->inputs->unlabelled);
     restore_threads(&threads);
@@ -474,7 +475,7 @@ int main(int argc, char **argv) {
         Run run = plan_sweep_run(&sweep, &inputs, i);
         do_run(&trainer, &run);
         if (!options.check) report_run(&sweep, i, &run);
-        free_model(&run.model);
+        free_run(&run);
     }
     finish_sweep(&sweep, &inputs);
     close_inputs(&inputs);

@@ -34,7 +34,7 @@ static void start_prefetcher(Prefetcher *p, Trainer *t, int rows, int cols, Prec
         p->stream = create_stream(false), p->order = create_event(false);
         for (Chunk &chunk : p->chunks) chunk.used = create_event(false);
     }
-    int images = (run->options.settings.augment ? 8192 : 32768) * 784 / max_int(cols, 784);
+    int images = (run->options.settings.augment ? 8192 : 32768) * 784 / max_int(pixel_count(run), 784);
     most_steps = min_int(most_steps, max_int(1, images / rows));
     p->rows = rows;
     p->steps = ceil_div(run->epoch_steps, ceil_div(run->epoch_steps, most_steps));

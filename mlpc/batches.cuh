@@ -3,7 +3,7 @@
 #ifndef MLPC_BATCHES_CUH
 #define MLPC_BATCHES_CUH
 
-#include "batches.h"
+#include "basis.cuh"
 #include "dispatch.cuh"
 #include "distort.cuh"
 
@@ -12,16 +12,22 @@ struct Loader {
     Ops ops;
     int *indices;                                     // (images), or (images,channels) for distorting them, with:
     float *affine, *noise, *field, *resampled, *taps; // as in augment() of batches.h
+    float *between;                                   // the two passes of a basis's transform
 };
+
+inline float *take_between(Arena *arena, const Basis *b, size_t count) {
+    return take<float>(arena, count * b->channels * b->width * b->downs);
+}
 
 // For up to `count` images at a time.
 inline Loader create_loader(Arena *arena, const Run *run, size_t count, cudaStream_t stream) {
-    int augment = run->options.settings.augment, size = run->model.shape.width[0];
+    int augment = run->options.settings.augment, size = pixel_count(run);
     Loader loader = {};
     for (Op op : {BLUR, RESAMPLE}) loader.ops.version[op] = swaps[op] ? swaps[op] : default_version(op);
     loader.ops.stream = stream;
     loader.ops.workspace = take<char>(arena, swaps[BLUR] || swaps[RESAMPLE] ? WORKSPACE_BYTES : 0);
     loader.indices = take<int>(arena, count * MAX_CHANNELS);
+    loader.between = take_between(arena, &run->basis, count);
     loader.affine = take<float>(arena, augment ? 6 * count * MAX_CHANNELS : 0);
     loader.resampled = take<float>(arena, augment ? count * size : 0);
     if (augment != ELASTIC) return loader;
@@ -92,20 +98,31 @@ __global__ static void gather_kernel(Output out, const Grey *images, const int *
     }
 }
 
+// The network's input from images[indices], or from all the images in order.
+template <class Output, class Grey>
+static void make_inputs(Output out, float *between, const Grey *images, const int *indices, int count, int size,
+                        const Basis &b, float mean, float contrast, cudaStream_t stream) {
+    if (!b.count) {
+        gather_kernel<<<ceil_div(count, 16), 256, 0, stream>>>(out, images, indices, count, size, mean, contrast);
+        return;
+    }
+    transform_columns_kernel<<<ceil_div(count * b.channels * b.width * (b.downs / 4), 256), 256, 0, stream>>>(
+        (Four<float> *)between, images, indices, count, b, mean, contrast);
+    transform_rows_kernel<<<ceil_div(count, 8), 256, 0, stream>>>(out, between, count, b);
+}
+
 // Fills `out` and `labels` with steps.count * steps.rows images.
 template <class Output>
 static void load_batches(Output out, int *labels, const Loader &loader, const Run *run, Steps steps) {
     const Settings *settings = &run->options.settings;
     const Images &images = run->inputs->data.train;
     cudaStream_t stream = loader.ops.stream;
-    int count = steps.count * steps.rows, size = image_size(&images), blocks = ceil_div(count, 16);
+    int count = steps.count * steps.rows, size = image_size(&images);
     shuffle_kernel<<<ceil_div(count, 64), 64, 0, stream>>>(labels, loader.indices, loader.affine, images, *settings,
                                                            steps, run->epoch_steps);
-    if (settings->augment == NO_AUGMENT) {
-        gather_kernel<<<blocks, 256, 0, stream>>>(out, images.device_pixels, loader.indices, count, size,
-                                                  run->model.mean, 0);
-        return;
-    }
+    if (settings->augment == NO_AUGMENT)
+        return make_inputs(out, loader.between, images.device_pixels, loader.indices, count, size, run->basis,
+                           run->model.mean, 0, stream);
     int planes = count * images.channels;
     if (settings->augment == ELASTIC) {
         int epoch = steps.first / run->epoch_steps;
@@ -117,20 +134,38 @@ static void load_batches(Output out, int *labels, const Loader &loader, const Ru
     }
     launch(loader.ops, Resample{loader.resampled, images.device_pixels, loader.indices, loader.affine, loader.field,
                                 planes, images.height, images.width});
-    gather_kernel<<<blocks, 256, 0, stream>>>(out, loader.resampled, NULL, count, size, run->model.mean,
-                                              (float)settings->sharpen);
+    make_inputs(out, loader.between, loader.resampled, NULL, count, size, run->basis, run->model.mean,
+                (float)settings->sharpen, stream);
 }
 
 // ---- One Batch at a time, with its x and labels on the device ----
-
-inline Batch allocate_batch(Arena *arena, size_t capacity, int pixels) {
-    return {0, take<float>(arena, capacity * pixels), take<int>(arena, capacity)};
-}
 
 // A short last batch is padded, so that every step launches the same kernels.
 static void load_training_batch(Batch *batch, const Loader &loader, const Run *run, int step) {
     batch->count = run->options.settings.batch;
     load_batches(DenseRows{batch->x, run->model.shape.width[0]}, batch->labels, loader, run, {step, 1, batch->count});
+}
+
+inline Batch allocate_batch(Arena *arena, size_t capacity, int inputs) {
+    return {0, take<float>(arena, capacity * inputs), take<int>(arena, capacity)};
+}
+
+// For a run that may have a basis. Measuring that counts as training.
+static Batch allocate_batch(Arena *arena, Run *run, size_t capacity, Stopwatch stopwatch) {
+    int inputs = run->model.shape.width[0];
+    Batch batch = allocate_batch(arena, capacity, inputs);
+    run->basis = {};
+    if (!run->options.settings.basis) return batch;
+    batch.basis = run->basis = make_basis(arena, &run->inputs->data.train, run->options.settings.basis);
+    batch.between = take_between(arena, &batch.basis, capacity);
+    Run sampling = sampling_run(run);
+    Batch sample = allocate_batch(arena, run->sample_size, inputs);
+    Loader loader = create_loader(arena, &sampling, run->sample_size, arena->stream);
+    run->progress.train_ms += time_on_gpu(stopwatch, arena->stream, [&] {
+        load_training_batch(&sample, loader, &sampling, 0);
+        measure_basis_kernel<<<1, 256, 0, arena->stream>>>(batch.basis, batch.x, sample.x, sample.count);
+    });
+    return batch;
 }
 
 __global__ static void widen_labels_kernel(int *labels, const uint8_t *bytes, int count) {
@@ -143,14 +178,15 @@ static void load_images(Batch *batch, const Images *images, int first, int capac
     int count = batch->count = min_int(capacity, images->count - first), size = image_size(images);
     const uint8_t *labels = images->labels ? images->device_labels + first : NULL;
     widen_labels_kernel<<<ceil_div(count, 256), 256, 0, stream>>>(batch->labels, labels, count);
-    gather_kernel<<<ceil_div(count, 16), 256, 0, stream>>>(
-        DenseRows{batch->x, size}, images->device_pixels + (size_t)first * size, NULL, count, size, mean, 0);
+    DenseRows out = {batch->x, batch->basis.count ? basis_inputs(&batch->basis) : size};
+    make_inputs(out, batch->between, images->device_pixels + (size_t)first * size, NULL, count, size, batch->basis,
+                mean, 0, stream);
 }
 
 // How many images a pass of the network must have room for: a training batch, or as many as are evaluated at once.
 inline int rows_needed(const Run *run) {
     int images = max_int(run->inputs->data.test.count, run->inputs->unlabelled.count);
-    return max_int(run->options.settings.batch, min_int(min_int(images, 8192), (1 << 22) / widest(&run->model.shape)));
+    return max_int(run->options.settings.batch, min_int(min_int(images, 8192), (1 << 22) / widest_row(run)));
 }
 
 inline void upload(Images *images) {

@@ -7,31 +7,16 @@
 
 typedef struct {
     int count;             // images in the batch now; the last of an epoch may be short
-    float *x;              // (count,pixels)
+    float *x;              // (count,inputs)
     int *labels, *indices; // (count); a label of -1 means none
     // For distorting, where each channel of an image is a plane: (planes), (planes,6), and twice
     // (planes,2,height,width).
     int *planes;
     float *affine, *noise, *field;
+    // With a basis: the images before the transform (count,pixels), and between its two passes. Without, pixels is x.
+    Basis basis;
+    float *pixels, *between;
 } Batch;
-
-static inline Batch allocate_batch(int capacity, int pixels) {
-    size_t B = (size_t)capacity;
-    Batch batch = {0,
-                   allocate_aligned(B * pixels),
-                   ALLOCATE(int, B),
-                   ALLOCATE(int, B),
-                   ALLOCATE(int, MAX_CHANNELS *B),
-                   ALLOCATE(float, 6 * B * MAX_CHANNELS),
-                   ALLOCATE(float, 2 * B * pixels),
-                   ALLOCATE(float, 2 * B * pixels)};
-    return batch;
-}
-
-static inline void free_batch(Batch *b) {
-    void *buffers[] = {b->x, b->labels, b->indices, b->planes, b->affine, b->noise, b->field};
-    for (int i = 0; i < COUNT_OF(buffers); i++) free(buffers[i]);
-}
 
 // Centred inputs allow a far higher learning rate: their mean no longer pushes all of a unit's weights the same way.
 HOST_DEVICE static inline float normalize(float grey, float mean) { return grey * (1.0f / 255) - mean; }
@@ -41,19 +26,19 @@ HOST_DEVICE static inline int shuffled(int seed, int epoch, int position, int co
     return random_permutation(random_key(seed, RANDOM_ORDER, epoch), position, count);
 }
 
-// Fills x and the labels with the images that batch->indices names.
+// Fills the pixels and the labels with the images that batch->indices names.
 static inline void gather(Batch *batch, const Images *images, float mean) {
     size_t size = (size_t)image_size(images);
     PARALLEL_FOR(8.0 * batch->count * image_size(images))
     for (int i = 0; i < batch->count; i++) {
         const uint8_t *__restrict image = images->pixels + batch->indices[i] * size;
-        float *x = batch->x + i * size;
+        float *x = batch->pixels + i * size;
         for (size_t j = 0; j < size; j++) x[j] = normalize(image[j], mean);
         batch->labels[i] = images->labels ? images->labels[batch->indices[i]] : -1;
     }
 }
 
-// Replaces x with distorted images. The channels of an image all draw the same distortion.
+// Replaces the pixels with distorted images. The channels of an image all draw the same distortion.
 static inline void augment(Batch *batch, const Images *images, const Settings *settings, int epoch, float mean) {
     int C = images->channels, B = batch->count * C, size = images->height * images->width;
     for (int i = 0; i < B; i++) {
@@ -71,9 +56,19 @@ static inline void augment(Batch *batch, const Images *images, const Settings *s
         elastic_taps(taps);
         blur(batch->field, batch->noise, taps, 2 * B, images->height, images->width, ELASTIC_RADIUS);
     }
-    resample(batch->x, images->pixels, batch->planes, batch->affine, settings->augment == ELASTIC ? batch->field : NULL,
-             B, images->height, images->width);
-    for (int i = 0; i < B * size; i++) batch->x[i] = normalize(sharpen(batch->x[i], (float)settings->sharpen), mean);
+    resample(batch->pixels, images->pixels, batch->planes, batch->affine,
+             settings->augment == ELASTIC ? batch->field : NULL, B, images->height, images->width);
+    for (int i = 0; i < B * size; i++)
+        batch->pixels[i] = normalize(sharpen(batch->pixels[i], (float)settings->sharpen), mean);
+}
+
+static inline void transform(Batch *batch) {
+    const Basis *b = &batch->basis;
+    size_t size = (size_t)b->channels * b->height * b->width, between = (size_t)b->downs * b->width;
+    if (!b->count) return;
+    PARALLEL_FOR(1.0 * batch->count * (double)size * b->downs)
+    for (size_t i = 0; i < (size_t)batch->count; i++)
+        transform_image(batch->x + i * basis_inputs(b), batch->between + i * between, batch->pixels + i * size, b);
 }
 
 static inline void load_training_batch(Batch *batch, const Run *run, int step) {
@@ -85,6 +80,7 @@ static inline void load_training_batch(Batch *batch, const Run *run, int step) {
         batch->indices[i] = shuffled(settings->seed, epoch, first + i, images->count);
     gather(batch, images, run->model.mean);
     if (settings->augment != NO_AUGMENT) augment(batch, images, settings, epoch, run->model.mean);
+    transform(batch);
 }
 
 // Up to `capacity` images from `first` on, in order and undistorted.
@@ -92,6 +88,52 @@ static inline void load_images(Batch *batch, const Images *images, int first, in
     batch->count = min_int(capacity, images->count - first);
     for (int i = 0; i < batch->count; i++) batch->indices[i] = first + i;
     gather(batch, images, mean);
+    transform(batch);
+}
+
+// A run whose first batch is the sample for a basis's statistics: undistorted, and the same for every seed.
+static inline Run sampling_run(const Run *run) {
+    Run sampling = *run;
+    Settings *settings = &sampling.options.settings;
+    sampling.inputs = run->sampled;
+    settings->batch = run->sample_size, settings->seed = 0, settings->augment = NO_AUGMENT;
+    return sampling;
+}
+
+// For up to `capacity` of a run's images. Measuring a basis counts as training.
+static inline Batch allocate_batch(Run *run, int capacity) {
+    double began_ms = clock_ms();
+    Batch b;
+    b.basis = run->basis = make_basis(&run->inputs->data.train, run->options.settings.basis);
+    size_t B = (size_t)max_int(capacity, b.basis.count ? run->sample_size : 0), pixels = (size_t)pixel_count(run);
+    b.count = 0;
+    b.x = allocate_aligned(B * run->model.shape.width[0]);
+    b.labels = ALLOCATE(int, B), b.indices = ALLOCATE(int, B), b.planes = ALLOCATE(int, B *MAX_CHANNELS);
+    b.affine = ALLOCATE(float, 6 * B * MAX_CHANNELS);
+    b.noise = ALLOCATE(float, 2 * B * pixels), b.field = ALLOCATE(float, 2 * B * pixels);
+    b.pixels = b.basis.count ? allocate_aligned(B * pixels) : b.x;
+    b.between = ALLOCATE(float, B *b.basis.downs *b.basis.width);
+    if (!b.basis.count) return b;
+    Run sampling = sampling_run(run);
+    load_training_batch(&b, &sampling, 0);
+    measure_basis(&b.basis, b.x, b.count);
+    run->progress.train_ms += clock_ms() - began_ms;
+    return b;
+}
+
+static inline void free_batch(Batch *b) {
+    void *buffers[] = {b->x, b->labels, b->indices, b->planes, b->affine, b->noise, b->field, b->between};
+    for (int i = 0; i < COUNT_OF(buffers); i++) free(buffers[i]);
+    if (b->basis.count) free(b->pixels);
+    free_basis(&b->basis);
+}
+
+// Ends a run with a basis. That too counts as training.
+static inline void fold_basis(Run *run) {
+    if (!needs_folding(run)) return;
+    double began_ms = clock_ms();
+    run->folded = fold_model(&run->model, &run->basis);
+    run->progress.train_ms += clock_ms() - began_ms;
 }
 
 #endif

@@ -78,7 +78,7 @@ inline void *take_runs(void *command) {
         snprintf(run.device, sizeof run.device, "%.255s", gpu.name);
         c->do_run(&run);
         if (!run.options.check && !run.options.profile) report_run(&c->sweep, i, &run);
-        free_model(&run.model);
+        free_run(&run);
     }
     return NULL;
 }

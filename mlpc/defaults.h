@@ -11,7 +11,7 @@ static inline double default_learning_rate(const Settings *settings, const Data 
     double depth = fmin(1, 2.0 / settings->hidden.count);
     if (settings->optimizer >= ADAM) return 0.003 * depth;
     double rate =
-        0.8 * depth * fmin(1, settings->batch / 32.0) * (data->squared_norm > 75 ? 75 / data->squared_norm : 1);
+        0.8 * depth * fmin(1, settings->batch / 32.0) * (settings->basis ? 1 : 75 / fmax(75, data->squared_norm));
     return settings->optimizer == MOMENTUM ? rate / 10 : rate;
 }
 
@@ -36,9 +36,21 @@ static inline void adapt_recipe(Options *options, const Data *data) {
 
 static const char *const AUGMENT_FLAGS[] = {"distortion", "fade", "sharpen"};
 
+// A recipe's basis gives way to small images and to a loaded model. One that was asked for must fit.
+static inline void settle_basis(Options *options, const Card *card) {
+    int *basis = &options->settings.basis, most = options->load ? 0 : card->height * card->width;
+    if (*basis <= most) return;
+    if (!was_typed(options, "basis")) *basis = most;
+    else if (options->load) fail_usage("--basis needs new weights, and --load has weights on pixels; drop one");
+    else
+        fail_usage("--basis %d is larger than the images, which have %dx%d pixels; use at most %d", *basis,
+                   card->height, card->width, most);
+}
+
 // A resumed run keeps all that it started with.
 static inline void settle_defaults(Options *options, const Data *data) {
     if (options->resume) return;
+    settle_basis(options, &data->card);
     if (options->recipe) adapt_recipe(options, data);
     if (options->settings.lr == UNSET)
         options->settings.lr = three_digits(default_learning_rate(&options->settings, data));
@@ -62,7 +74,7 @@ static inline void refuse_unused_flags(const Options *options, uint64_t swept) {
     if (settings->epochs == 1 && was_typed(options, "fade") && settings->fade > 0)
         fputs("warning: --fade does nothing in a single epoch; add --epochs\n", stderr);
     static const char *const TRAINING_FLAGS[] = {"optimizer",    "lr",      "schedule", "warmup",
-                                                 "weight-decay", "dropout", "augment"};
+                                                 "weight-decay", "dropout", "augment",  "basis"};
     for (int i = 0; i < COUNT_OF(TRAINING_FLAGS) && !settings->epochs && !options->check; i++)
         if (was_typed(options, TRAINING_FLAGS[i]))
             fprintf(stderr, "warning: --%s does nothing without training; add --epochs\n", TRAINING_FLAGS[i]);

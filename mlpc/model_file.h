@@ -215,7 +215,7 @@ static inline void read_start(Checkpoint *c, Safetensors *file, bool is_checkpoi
     int *sides[] = {&c->card.channels, &c->card.height, &c->card.width};
     double size = 1;
     for (int i = 0; i < COUNT_OF(sides); i++) size *= *sides[i] = (int)(strtoul(at + (*at == ','), &at, 10) & INT_MAX);
-    if (size != c->model.shape.width[0] || *at)
+    if ((size != c->model.shape.width[0] && !is_checkpoint) || *at) // open_inputs() holds a checkpoint to its data
         fail("%s is damaged: its image_shape does not fit its first layer; save or copy the file again", file->path);
     metadata_text(file, "classes", c->card.classes, sizeof c->card.classes);
     metadata_text(file, "preparation", c->card.preparation, sizeof c->card.preparation);

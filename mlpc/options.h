@@ -28,7 +28,7 @@ typedef struct {
 // Everything that decides a run's result, given the data.
 typedef struct {
     Widths hidden;
-    int activation, batch, epochs, seed, schedule, warmup, optimizer, augment, val;
+    int activation, batch, epochs, seed, schedule, warmup, optimizer, augment, basis, val;
     double lr, weight_decay, label_smoothing, dropout, distortion, fade, sharpen;
 } Settings;
 
@@ -74,9 +74,10 @@ static const Flag FLAGS[] = {
     {"distortion", "X", REAL, AT(settings.distortion), 0, 4, "1", "scales the distortions of --augment"},
     {"fade", "X", REAL, AT(settings.fade), 0, 1, "0", "share of the distortion that the last epochs drop"},
     {"sharpen", "X", REAL, AT(settings.sharpen), 0, 4, "0", "contrast added to distorted images"},
+    {"basis", "N", INTEGER, AT(settings.basis), 0, 4096, "0", "train on N cosine coefficients of an image; 0 is its pixels"},
     {"val", "N", INTEGER, AT(settings.val), 0, 1e9, "0", "hold out N training images, and report on them"},
     {"steps", "N", INTEGER, AT(steps), 0, INT_MAX, NULL, "stop at step N; the schedule is unchanged"},
-    {"recipe", "98|99|best", TEXT, AT(recipe), 0, 0, NULL, "a named set of flags; other flags override it"},
+    {"recipe", "98|99|99.5|best", TEXT, AT(recipe), 0, 0, NULL, "a named set of flags; other flags override it"},
     {"data", "DIR", TEXT, AT(data), 0, 0, "data/mnist", "folder of IDX files"},
     {"save", "FILE", TEXT, AT(save), 0, 0, NULL, "write the trained model, as safetensors"},
     {"load", "FILE", TEXT, AT(load), 0, 0, NULL, "start from a model; with --epochs 0, only evaluate it"},
@@ -104,6 +105,8 @@ static const Flag FLAGS[] = {
 static const char *const RECIPES[][2] = {
     {"98", "--hidden 256 --batch 32 --epochs 2 --lr 1 --warmup 200 --label-smoothing 0.06"},
     {"99", "--hidden 1024 --batch 128 --epochs 13 --lr 2.4 --warmup 400 --augment affine --distortion 1.4"},
+    {"99.5", "--hidden 2048,1024,512 --batch 1024 --epochs 100 --optimizer adamw --lr 0.001 --warmup 300 "
+             "--weight-decay 0.03 --augment elastic --distortion 1.7 --fade 0.85 --sharpen 0.6"},
     {"best", "--hidden 2048,1024,512 --batch 1024 --epochs 2000 --optimizer adamw --lr 0.001 --warmup 300 "
              "--weight-decay 0.03 --augment elastic --distortion 1.7 --fade 0.85 --sharpen 0.6"},
 };
@@ -236,7 +239,7 @@ static inline bool is_default(const Options *options, const Flag *flag) {
 
 // Checkpoints of format version 1 do not know these.
 static inline bool is_newer_setting(const Flag *flag) {
-    return flag == flag_named("activation") || flag == flag_named("dropout");
+    return flag == flag_named("activation") || flag == flag_named("dropout") || flag == flag_named("basis");
 }
 
 // "--hidden 256 --batch 32 ...": the flags that repeat this run. Newer ones are left out while at their defaults.

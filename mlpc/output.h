@@ -34,6 +34,7 @@ static inline void print_banner(const Run *run) {
     say(o, "network   %d", shape->width[0]);
     for (int l = 1; l <= shape->layers; l++) say(o, "-%d", shape->width[l]);
     say(o, ", %lld parameters", count_parameters(shape));
+    if (o->settings.basis) say(o, ", on cosine coefficients");
     if (o->load) say(o, ", from %s", o->load);
     if (o->resume) say(o, ", from %s at step %d", o->resume, run->progress.step);
     say(o, "\n");

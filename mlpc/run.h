@@ -3,6 +3,7 @@
 #ifndef MLPC_RUN_H
 #define MLPC_RUN_H
 
+#include "basis.h"
 #include "defaults.h"
 #include "model_file.h"
 #include "overwrite.h"
@@ -22,6 +23,10 @@ typedef struct {
 
 static inline int moment_count(const Settings *settings) {
     return settings->optimizer >= ADAM ? 2 : settings->optimizer == MOMENTUM;
+}
+
+static inline int input_width(const Settings *settings, const Images *images) {
+    return settings->basis ? settings->basis * images->channels : image_size(images);
 }
 
 // A resumed run keeps its settings. Flags may repeat them, but not change them.
@@ -121,7 +126,8 @@ static inline void open_inputs(Inputs *in, const Options *given, double started_
     if (training || !o->predict) in->data = load_data(o->data, o->settings.val, training);
     if (o->predict) in->unlabelled = read_images(o->predict);
 
-    int inputs = model_path ? model->shape.width[0] : image_size(&in->data.train);
+    bool takes_pixels = o->load || (o->resume && !o->settings.basis);
+    int inputs = takes_pixels ? model->shape.width[0] : image_size(&in->data.train);
     check_image_size(&in->data.train, inputs, card, o->data);
     check_image_size(&in->data.test, inputs, card, o->data);
     if (o->load || (o->resume && in->start.fingerprint != in->data.fingerprint))
@@ -133,6 +139,8 @@ static inline void open_inputs(Inputs *in, const Options *given, double started_
              model_path, classes_of(&model->shape));
     if (o->resume && in->start.fingerprint != in->data.fingerprint)
         fail("%s was trained on other images than those in %s; name them with --data", o->resume, o->data);
+    if (o->resume && model->shape.width[0] != input_width(&o->settings, &in->data.train))
+        fail("%s is damaged: its first layer does not fit its --basis; use an earlier checkpoint", o->resume);
     if (o->check) mislabel(&in->data.train, in->data.classes);
 }
 
@@ -154,6 +162,12 @@ typedef struct {
     const Inputs *inputs;
     Options options; // the command's, with a sweep's values and the learning rate filled in
     Model model;
+    // With --basis: the trainer's own copy of it, so many images of these inputs for its statistics, and at the end the
+    // model on pixels.
+    Basis basis;
+    const Inputs *sampled;
+    int sample_size;
+    Model folded;
     Progress progress;
     int epoch_steps, total_steps, last_step;
     Score score;
@@ -165,11 +179,19 @@ typedef struct {
     double started_ms, bar_drawn_ms, checkpoint_ms, checkpoint_cost_ms;
 } Run;
 
+static inline int pixel_count(const Run *run) {
+    return run->options.settings.basis ? image_size(&run->inputs->data.train) : run->model.shape.width[0];
+}
+
+// The most numbers that one image has at any point on its way through the network.
+static inline int widest_row(const Run *run) { return max_int(widest(&run->model.shape), pixel_count(run)); }
+
 // Sizes and limits only: nothing is allocated.
 static inline Run plan_run(const Inputs *in, const Options *options) {
     Run run;
     memset(&run, 0, sizeof run);
-    run.inputs = in;
+    run.inputs = run.sampled = in;
+    run.sample_size = min_int(1024, in->data.train.count);
     run.options = *options;
     run.progress = in->start.progress;
     settle_defaults(&run.options, &in->data);
@@ -181,8 +203,10 @@ static inline Run plan_run(const Inputs *in, const Options *options) {
     run.model.activation = settings->activation;
     run.model.shape = in->start.model.params
                           ? in->start.model.shape
-                          : make_shape(image_size(&in->data.train), &settings->hidden, in->data.classes);
-    if ((long long)settings->batch * widest(&run.model.shape) > 1 << 28)
+                          : make_shape(input_width(settings, &in->data.train), &settings->hidden, in->data.classes);
+    if (settings->basis)
+        make_shape(image_size(&in->data.train), &settings->hidden, in->data.classes); // folded, it must fit too
+    if ((long long)settings->batch * widest_row(&run) > 1 << 28)
         fail_usage("--batch times the widest layer is over %d; use a smaller batch", 1 << 28);
     run.epoch_steps = max_int(1, ceil_div(in->data.train.count, settings->batch));
     if ((long long)run.epoch_steps * settings->epochs > 2000000000)
@@ -248,6 +272,8 @@ static inline void start_clock_and_signals(Run *run) {
 
 static inline bool was_interrupted(const Run *run) { return stop_signal && run->progress.step < run->last_step; }
 
+static inline bool needs_folding(const Run *run) { return run->basis.count && !run->diverged && !was_interrupted(run); }
+
 static inline bool is_finished(const Run *run) {
     return run->progress.step >= run->last_step || run->diverged || stop_signal;
 }
@@ -270,7 +296,7 @@ static inline void write_checkpoint(Run *run) {
     memset(&c, 0, sizeof c);
     c.model = run->model, c.card = run->inputs->start.card, c.progress = run->progress;
     c.fingerprint = run->inputs->data.fingerprint;
-    c.version = settings->dropout > 0 || settings->optimizer == ADAM ? 2 : 1;
+    c.version = settings->dropout > 0 || settings->optimizer == ADAM || settings->basis ? 2 : 1;
     c.finished = run->progress.step == run->total_steps;
     format_settings(c.settings, o);
     append(c.trainer, sizeof c.trainer, "%s", trainer_name(o));
@@ -320,7 +346,13 @@ static inline void write_results(Run *run) {
     char last_epoch[sizeof in->start.last_epoch];
     if (run->progress.step) snprintf(last_epoch, sizeof last_epoch, "%d,%.7g", run->progress.step, train_loss(run));
     else memcpy(last_epoch, in->start.last_epoch, sizeof last_epoch);
-    if (run->options.save) save_model(run->options.save, &run->model, &in->start.card, last_epoch, in->keep.save);
+    const Model *model = run->basis.count ? &run->folded : &run->model;
+    if (run->options.save) save_model(run->options.save, model, &in->start.card, last_epoch, in->keep.save);
+}
+
+static inline void free_run(Run *run) {
+    free_model(&run->model);
+    free_model(&run->folded);
 }
 
 #endif

@@ -104,7 +104,8 @@ static inline void begin_trial(Trial *trial, const Run *run, int images, int ste
     settings->schedule = CONSTANT, settings->warmup = 0;
     trial->run.epoch_steps = ceil_div(trial->inputs.data.train.count, settings->batch);
     trial->run.last_step = trial->run.progress.step = trial->step = step;
-    trial->batch = allocate_batch(min_int(settings->batch, images), run->model.shape.width[0]);
+    trial->run.sample_size = min_int(run->sample_size, 32);
+    trial->batch = allocate_batch(&trial->run, min_int(settings->batch, images));
     load_training_batch(&trial->batch, &trial->run, step);
 }
 

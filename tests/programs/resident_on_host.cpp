@@ -59,7 +59,9 @@ static bool case_is_right(int number) {
     int B = s.batch, K = shape.width[0], rows = problem.rows, cols = SLICE * input_slices(&shape, 0);
     Model start = make_model(shape, s), got = make_model(shape, s), wanted = make_model(shape, s);
     Network net = create_network(&wanted, &s, B);
-    Batch batch = allocate_batch(B, K);
+    std::vector<float> batch_x((size_t)B * K);
+    std::vector<int> batch_labels(B);
+    Batch batch = {B, batch_x.data(), batch_labels.data()};
     std::vector<__half> images((size_t)STEPS * rows * cols);
     std::vector<int> labels((size_t)STEPS * rows, -1);
     std::vector<float> losses((size_t)STEPS * B), wanted_losses(losses);
@@ -71,7 +73,7 @@ static bool case_is_right(int number) {
             images[image_place(row, K, rows, cols)] = __float2half(1);
             labels[row] = batch.labels[i] = step == 1 && i == B - 1 ? -1 : draw(classes_of(&shape));
         }
-        batch.count = B, hyperparams[step] = hyperparams_for_step(&s, number + step, 1 << 20);
+        hyperparams[step] = hyperparams_for_step(&s, number + step, 1 << 20);
         train_step(&net, &batch, &wanted_losses[(size_t)step * B], &hyperparams[step]);
     }
 
@@ -100,7 +102,7 @@ static bool case_is_right(int number) {
     if (!right)
         printf("case %d is wrong: %d layers, batch %d, %d blocks, loss error %g\n", number, shape.layers, B,
                p.plan.blocks, relative(error));
-    free_network(&net), free_batch(&batch), free_model(&start), free_model(&got), free_model(&wanted);
+    free_network(&net), free_model(&start), free_model(&got), free_model(&wanted);
     return right;
 }
 
