@@ -11,7 +11,11 @@
 struct LargeStage {
     SwizzledBox a[2], b[2];
 };
-enum { LARGE_TILE = 2 * BOX, LARGE_STAGES = 3, OVER_HALF_AN_SM = 120 << 10 };
+enum {
+    LARGE_TILE = 2 * BOX,
+    PAIRED_STAGES = 3,
+    LONE_STAGES = 4
+}; // of a block that shares its SM, and of one that does not
 
 // A warp finishes its 16 rows of sums, four at a time so that their loads overlap.
 template <Layout LAYOUT>
@@ -32,18 +36,18 @@ __device__ inline void finish_rows(const Epilogue &e, Hyperparams h, const float
 
 template <Precision P, Layout LAYOUT>
 __global__ static void __launch_bounds__(BLOCK + 32, 2)
-    large_kernel(Matmul p, Epilogue e, const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMap b) {
+    large_kernel(Matmul p, Epilogue e, int stages, const __grid_constant__ CUtensorMap a,
+                 const __grid_constant__ CUtensorMap b) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     const bool A_K_MAJOR = LAYOUT != WEIGHT_GRADIENT, B_K_MAJOR = LAYOUT == FORWARD;
-    __shared__ uint64_t full[LARGE_STAGES], empty[LARGE_STAGES];
+    __shared__ uint64_t full[LONE_STAGES], empty[LONE_STAGES];
     LargeStage *ring = (LargeStage *)(dynamic_shared + -shared_address(dynamic_shared) % alignof(LargeStage));
     int m0 = blockIdx.y * LARGE_TILE, n0 = blockIdx.x * LARGE_TILE, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     int m = m0 + 16 * warp, n = n0 + 4 * lane, turns = ceil_div(p.K, BOX);
     bool by_ones = n0 >= p.N;
-    if (threadIdx.x < LARGE_STAGES)
-        mbarrier_init(&full[threadIdx.x], 1), mbarrier_init(&empty[threadIdx.x], BLOCK / 32);
+    if (threadIdx.x < LONE_STAGES) mbarrier_init(&full[threadIdx.x], 1), mbarrier_init(&empty[threadIdx.x], BLOCK / 32);
     const uint32_t ONES = P == FP16 ? 0x3c003c00 : 0x3f803f80;
-    for (int s = 0; by_ones && s < LARGE_STAGES; s++)
+    for (int s = 0; by_ones && s < stages; s++)
         for (int i = threadIdx.x; i < BOX * BOX / 4; i += blockDim.x)
             ((uint4 *)ring[s].b)[i] = {ONES, ONES, ONES, ONES};
     fence_for_async();
@@ -51,8 +55,8 @@ __global__ static void __launch_bounds__(BLOCK + 32, 2)
 
     if (warp == BLOCK / 32) {
         for (int turn = 0; turn < turns && lane == 0; turn++) {
-            int s = turn % LARGE_STAGES;
-            mbarrier_wait(&empty[s], turn / LARGE_STAGES - 1);
+            int s = turn % stages;
+            mbarrier_wait(&empty[s], turn / stages - 1);
             mbarrier_expect(&full[s], by_ones ? sizeof ring->a : sizeof *ring);
             for (int i = 0; i < 2; i++) start_box<A_K_MAJOR>(ring[s].a[i], a, m0 + i * BOX, turn * BOX, &full[s]);
             for (int i = 0; i < 2 && !by_ones; i++)
@@ -65,12 +69,13 @@ __global__ static void __launch_bounds__(BLOCK + 32, 2)
         for (int i = lane / 4, j = n0 + lane % 4 * 32; state && i < min(16, p.M - m) && j < p.N; i += 8)
             prefetch_to_l2(state + (m + i) * p.N + j);
     float2 sums[LARGE_TILE / 8][2] = {};
-    for (int turn = 0; turn < turns; turn++) {
-        int s = turn % LARGE_STAGES;
-        mbarrier_wait(&full[s], turn / LARGE_STAGES);
+    for (int turn = 0, s = 0, lap = 0, before = 0; turn < turns; turn++) {
+        mbarrier_wait(&full[s], lap);
         start_wgmmas<P, A_K_MAJOR, B_K_MAJOR>(sums, &ring[s].a[warp / 4], ring[s].b);
         wait_for_wgmmas<1>(sums); // this stage's are still running, so it is the one before that is free
-        if (turn > 0 && lane == 0) mbarrier_arrive(&empty[(turn - 1) % LARGE_STAGES]);
+        if (turn > 0 && lane == 0) mbarrier_arrive(&empty[before]);
+        before = s++;
+        if (s == stages) s = 0, lap++;
     }
     wait_for_wgmmas<0>(sums);
 
@@ -109,12 +114,11 @@ static void matmul_large(Matmul p) {
     CUtensorMap a = p.layout == WEIGHT_GRADIENT ? tensor_map(p.a, p.K, p.M, p.lda) : tensor_map(p.a, p.M, p.K, p.lda);
     CUtensorMap b = p.layout == FORWARD ? tensor_map(p.b, p.N, p.K, p.ldb) : tensor_map(p.b, p.K, p.N, p.ldb);
     dim3 grid(ceil_div(p.N, LARGE_TILE) + (e.kind == Epilogue::OPTIMIZE), ceil_div(p.M, LARGE_TILE));
-    size_t bytes = LARGE_STAGES * sizeof(LargeStage) + alignof(LargeStage);
     // With about an SM for each block, pairing them up would only leave other SMs idle.
-    if (p.layout != WEIGHT_GRADIENT && grid.x * grid.y <= 128) bytes = OVER_HALF_AN_SM;
+    int stages = p.layout != WEIGHT_GRADIENT && grid.x * grid.y <= 128 ? LONE_STAGES : PAIRED_STAGES;
     auto kernel = KERNELS[p.precision == BF16][p.layout];
-    allow_shared_bytes(kernel, OVER_HALF_AN_SM);
-    kernel<<<grid, BLOCK + 32, bytes, p.stream>>>(p, e, a, b);
+    allow_shared_bytes(kernel, LONE_STAGES * sizeof(LargeStage) + alignof(LargeStage));
+    kernel<<<grid, BLOCK + 32, stages * sizeof(LargeStage) + alignof(LargeStage), p.stream>>>(p, e, stages, a, b);
 }
 VERSION("large", matmul_large, IS_DEFAULT | FUSED | TAKES_FP16 | TAKES_BF16 | NEEDS_SM90A,
         "128x128 tiles by wgmma and TMA, and an epilogue");

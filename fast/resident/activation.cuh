@@ -35,11 +35,11 @@ struct Activation {
     // Receives the sums, leaves their slopes in the receiver's pieces, and calls use(number, piece) with the next
     // layer's input. In that, column `units` is the 1 for the bias. where(number) is this lane's image, and the piece's
     // first unit.
-    template <class Where, class Use>
+    template <bool ROOMY = false, class Where, class Use>
     __device__ void receive(const Receiver &from, const uint4 *messages, uint32_t parity, const Hyperparams &h,
                             Where where, Use use) const {
         if (relu)
-            return from.receive(messages, parity, [&](int number, uint4 z) {
+            return from.receive<ROOMY>(messages, parity, [&](int number, uint4 z) {
                 uint4 x = {relu_pair(z.x), relu_pair(z.y), relu_pair(z.z), relu_pair(z.w)};
                 if (number >= first_turn_past) // where the sums are 0
                     for (int i = 0, col = units / SLICE * SLICE; i < 4; i++)

@@ -125,7 +125,6 @@ static void profile_resident(Trainer *t) {
     for (int l = 0; l < t->net.shape.layers; l++)
         printf("layer %d: %d tiles of %d units x %d inputs\n", l + 1, tile_count(plan.tilings[l]),
                SLICE * plan.tilings[l].units, SLICE * plan.tilings[l].inputs);
-    printf("heads: %d images each\n", plan.head_images);
     print_phases("phase, as a first-layer tile sees it", TILE_PHASES, cycles, steps);
     print_phases("phase, as a head sees it", HEAD_PHASES, cycles + MAX_PHASES, steps);
 }

@@ -25,19 +25,16 @@ __device__ inline void send(uint4 *to, uint4 v, uint32_t parity) {
 
 // What one thread receives of a message in each step. The warps take its pieces in turn.
 struct Receiver {
-    int from, stride,
-        part_size;    // in the messages: the first piece, and the way to this warp's next, and to the next part
-    int count, parts; // this warp's pieces
-    int to;           // in shared memory: the first piece
-    bool wanted;      // a head wants only its own rows
+    int from, stride, part_size; // in the messages: the first piece, and the way to the next piece and part
+    int count, parts;            // this warp's pieces
+    int to;                      // in shared memory: the first piece
 
     // `pieces` pieces, which are `spacing` apart from `place` on, go to consecutive pieces from `to_at` on.
-    __device__ Receiver(int to_at, Message message, int place, int pieces, int warp, int spacing = 1,
-                        bool lane_wanted = true) {
+    __device__ Receiver(int to_at, Message message, int place, int pieces, int warp, int spacing = 1) {
         from = kept(place + 32 * spacing * warp), stride = 32 * spacing * RESIDENT_WARPS,
         part_size = kept(message.part_size);
         count = kept(ceil_div(pieces - warp, RESIDENT_WARPS)), parts = kept(message.parts);
-        to = kept(to_at + PIECE_BYTES * warp + 4 * lane_number()), wanted = lane_wanted;
+        to = kept(to_at + PIECE_BYTES * warp + 4 * lane_number());
     }
 
     // Polls up to AT_ONCE pieces from number `first` on, and up to PARTS parts of each from `part` on. The rest are 0.
@@ -45,7 +42,7 @@ struct Receiver {
     __device__ void poll(uint4 (&v)[AT_ONCE][PARTS], const uint4 *messages, int first, int part,
                          uint32_t parity) const {
         for (int i = 0; i < AT_ONCE * PARTS; i++) v[i / PARTS][i % PARTS] = {parity, 0, 0, 0};
-        for (uint32_t stale = wanted; stale & 1;) {
+        for (uint32_t stale = 1; stale & 1;) {
 #pragma unroll
             for (int j = 0; j < AT_ONCE && (j == 0 || first + j < count); j++)
 #pragma unroll
@@ -63,14 +60,15 @@ struct Receiver {
     __device__ int place(int number) const { return to + number * RESIDENT_WARPS * PIECE_BYTES; }
     __device__ void store(int number, uint4 piece) const { store_piece(place(number), piece); }
 
-    // Times the identity, the tensor cores widen and add eight numbers in two instructions. add() takes four parts.
+    // Times the identity, the tensor cores widen and add eight numbers in two instructions.
     struct Sum {
         float4 low, high;
 
         template <int PARTS>
-        __device__ Sum &add(const uint4 (&v)[PARTS], int first = 0) {
+        __device__ Sum &add(const uint4 (&v)[PARTS], int count) {
             uint32_t diagonal = identity_operand().x;
-            for (int i = first; i < PARTS && i < first + LOADS_IN_FLIGHT / 2; i++)
+#pragma unroll
+            for (int i = 0; i < PARTS && (i % 2 || i == 0 || i < count); i++) // beyond `count` they are 0
                 mma(low, v[i], diagonal, 0), mma(high, v[i], 0, diagonal);
             return *this;
         }
@@ -87,25 +85,37 @@ struct Receiver {
             poll(v, messages, first, 0, parity);
 #pragma unroll
             for (int j = 0; j < AT_ONCE && (j == 0 || first + j < count); j++)
-                use(first + j, PARTS == 1 ? v[j][0] : Sum{}.add(v[j]).piece());
+                use(first + j, PARTS == 1 ? v[j][0] : Sum{}.add(v[j], parts).piece());
         }
     }
 
     // Waits for a message of one part, and stores it.
+    template <int AT_ONCE = LOADS_IN_FLIGHT>
     __device__ void receive_whole(const uint4 *messages, uint32_t parity) const {
         auto keep_it = [&](int number, uint4 piece) { store(number, piece); };
         if (count <= 2) receive_as<2, 1>(messages, parity, keep_it);
-        else receive_as<LOADS_IN_FLIGHT, 1>(messages, parity, keep_it);
+        else receive_as<AT_ONCE, 1>(messages, parity, keep_it);
     }
 
     __device__ void receive(const uint4 *messages, uint32_t parity) const {
         if (parts == 1) receive_whole(messages, parity);
-        else receive(messages, parity, [&](int number, uint4 piece) { store(number, piece); });
+        else receive_parts(messages, parity, [&](int number, uint4 piece) { store(number, piece); });
     }
 
     // Waits for the pieces, adds up their parts in fp32 and in a fixed order, and calls use(number, sum) for each.
-    template <class Use>
+    // Each round of loads is a trip to L2, so a round takes as many as there are registers for: more if ROOMY.
+    template <bool ROOMY, class Use>
     __device__ void receive(const uint4 *messages, uint32_t parity, Use use) const {
+        if (parts == 1) return receive_as<LOADS_IN_FLIGHT, 1>(messages, parity, use);
+        if (ROOMY && parts <= LOADS_IN_FLIGHT / 2 && count > 2)
+            return receive_as<4, LOADS_IN_FLIGHT / 2>(messages, parity, use);
+        if (ROOMY && parts > LOADS_IN_FLIGHT / 2 && parts <= LOADS_IN_FLIGHT && count > 1)
+            return receive_as<2, LOADS_IN_FLIGHT>(messages, parity, use);
+        receive_parts(messages, parity, use);
+    }
+
+    template <class Use>
+    __device__ void receive_parts(const uint4 *messages, uint32_t parity, Use use) const {
         if (parts <= LOADS_IN_FLIGHT / 2 && count > 1) return receive_as<2, LOADS_IN_FLIGHT / 2>(messages, parity, use);
 #pragma unroll 1
         for (int number = 0; number < count; number++) {
@@ -114,8 +124,7 @@ struct Receiver {
             for (int part = 0; part < parts; part += LOADS_IN_FLIGHT) {
                 uint4 v[1][LOADS_IN_FLIGHT];
                 poll(v, messages, number, part, parity);
-                sum.add(v[0]);
-                if (part + LOADS_IN_FLIGHT / 2 < parts) sum.add(v[0], LOADS_IN_FLIGHT / 2);
+                sum.add(v[0], parts - part);
             }
             use(number, sum.piece());
         }

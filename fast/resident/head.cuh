@@ -1,4 +1,4 @@
-// A head: a block that takes a few images from the last hidden layer's sums, through the last layer and the loss, and
+// A head: a block that takes 8 images from the last hidden layer's sums, through the last layer and the loss, and
 // back to the gradient at those sums. Doing all that in one place saves two exchanges.
 //
 // The warps take the hidden units' slices in turn, and lane 4g + q has image g. Only the logits need the whole block.
@@ -84,8 +84,7 @@ __device__ void run_head(const Resident &p, int index, int warp) {
     int groups = GROUPS == 1 ? 1 : kept(class_pieces(&p.shape) / 2);
     int slices = unit_slices(&p.shape, last - 1), all_slices = input_slices(&p.shape, last),
         turns = ceil_div(all_slices, RESIDENT_WARPS);
-    int first_row = index * p.plan.head_images, row = kept(first_row + lane_number() / 4);
-    bool has_image = kept(lane_number() / 4 < p.plan.head_images);
+    int first_row = 8 * index, row = kept(first_row + lane_number() / 4);
 
     // Shared memory: the weights; the sums, and then their slopes; and each warp's partial logits, for even and odd
     // steps.
@@ -93,7 +92,7 @@ __device__ void run_head(const Resident &p, int index, int warp) {
     int my_w = kept(w + warp * PIECE_BYTES + along_piece());
     Receiver weights(w, p.last_w, p.last_w.place(0), 0, warp);
     weights.count = kept(ceil_div(all_slices - warp, RESIDENT_WARPS) * 2 * groups);
-    Receiver from_below(sums, p.z[last - 1], p.z[last - 1].place(0) + 4 * first_row, slices, warp, pieces, has_image);
+    Receiver from_below(sums, p.z[last - 1], p.z[last - 1].place(0) + 4 * first_row, slices, warp, pieces);
     int mine = 4 * first_row + 32 * pieces * warp; // this warp's first slice of these images, in any message
     int up = kept(p.last_x.place(0) + mine), down = kept(p.dz[last - 1].place(0) + mine),
         logits_up = kept(p.dz[last].place(0) + 4 * first_row);
@@ -107,30 +106,30 @@ __device__ void run_head(const Resident &p, int index, int warp) {
             opaque((logits.floor[2 * i] < 0 ? 0 : 0xffff) | (logits.floor[2 * i + 1] < 0 ? 0 : 0xffff0000));
 
     PhaseClock clock = {index == 0 && threadIdx.x == 0 && p.cycles ? p.cycles + MAX_PHASES : NULL};
-    int next_label = has_image ? p.labels[row] : -1;
+    int next_label = p.labels[row];
 #pragma unroll 1
     for (int step = 0; step < p.steps; step++) {
         uint32_t parity = (p.first_step + step) & 1;
         Hyperparams h = p.hyperparams[step];
         int label = next_label;
-        if (has_image && step + 1 < p.steps) next_label = p.labels[(step + 1) * p.rows + row];
+        if (step + 1 < p.steps) next_label = p.labels[(step + 1) * p.rows + row];
         for (int i = 0; i < 4 * GROUPS; i++)
             logits.wanted[i] = target(logits.class_of(i), label, p.smoothing, classes), keep(logits.wanted[i]);
 
         float4 partial[2 * GROUPS] = {};
-        weights.receive_whole(p.messages, parity);
+        weights.receive_whole<2 * LOADS_IN_FLIGHT>(p.messages, parity);
         __syncwarp(); // the warp's weights are in
         if (has_bias_slice)
             add_logits<GROUPS>(partial, bias_piece(), my_w + from_below.count * 2 * groups * TURN, groups);
         clock.end(0);
-        activation.receive(
+        activation.receive<GROUPS == 1>(
             from_below, p.messages, parity, h,
             [&](int i) {
                 return int2{row, SLICE * (warp + i * RESIDENT_WARPS)};
             },
             [&](int i, uint4 x) {
                 add_logits<GROUPS>(partial, x, my_w + i * 2 * groups * TURN, groups);
-                if (has_image) send(p.messages + (up + i * from_below.stride), x, parity);
+                send(p.messages + (up + i * from_below.stride), x, parity);
             });
         float4 *shared = (float4 *)(dynamic_shared + partials + (int)parity * groups * TURN);
 #pragma unroll
@@ -145,7 +144,7 @@ __device__ void run_head(const Resident &p, int index, int warp) {
         for (int i = 0; i < 4 * GROUPS; i++) logits.z[i] = logits.floor[i];
 #pragma unroll
         for (int i = 0; i < GROUPS; i++) {
-            if (!has_image || i >= groups) break;
+            if (i >= groups) break;
             float4 v[RESIDENT_WARPS];
             for (int from = 0; from < RESIDENT_WARPS; from++) v[from] = shared[32 * (i * RESIDENT_WARPS + from)];
             for (int j = 0; j < 4; j++) {
@@ -159,7 +158,7 @@ __device__ void run_head(const Resident &p, int index, int warp) {
 
 #pragma unroll
         for (int i = 0; i < 2 * GROUPS; i += 4)
-            if (warp == RESIDENT_WARPS - 1 && has_image && i < 2 * groups)
+            if (warp == RESIDENT_WARPS - 1 && i < 2 * groups)
                 send(p.messages + (logits_up + i * p.rows),
                      {dlogits[i], dlogits[i + 1], GROUPS > 1 ? dlogits[(i + 2) % (2 * GROUPS)] : 0,
                       GROUPS > 1 ? dlogits[(i + 3) % (2 * GROUPS)] : 0},
@@ -168,9 +167,7 @@ __device__ void run_head(const Resident &p, int index, int warp) {
             return times_slopes(input_gradient<GROUPS>(dlogits, my_w + i * 2 * groups * TURN, groups),
                                 load_piece(from_below.place(i)));
         };
-        auto send_down = [&](int i, uint4 dz) {
-            if (has_image) send(p.messages + (down + i * from_below.stride), dz, parity);
-        };
+        auto send_down = [&](int i, uint4 dz) { send(p.messages + (down + i * from_below.stride), dz, parity); };
         if (from_below.count % 2) send_down(0, gradient_of(0));
 #pragma unroll 1
         for (int i = from_below.count % 2; i < from_below.count; i += 2) { // two at a time hide each other's waits

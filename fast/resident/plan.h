@@ -1,5 +1,6 @@
 // How the resident kernel spreads a network over the GPU. Every weight matrix is cut into tiles, one to a block, and a
-// few more blocks, the heads, share out the batch's images. A bias is the weight of one more input, which is always 1.
+// few more blocks, the heads, take 8 of the batch's images each. A bias is the weight of one more input, which is
+// always 1.
 //
 // Matrices are cut into slices of 32 columns, and a slice into pieces of 8 rows. A piece of fp16 is 16 bytes a lane.
 #ifndef FAST_RESIDENT_PLAN_H
@@ -12,11 +13,10 @@ enum {
     RESIDENT_WARPS = RESIDENT_THREADS / 32,
     SLICE = 32,
     PIECE_BYTES = 8 * SLICE * 2,
-    MAX_WARP_SLICES =
-        3, // a warp holds the weights of 16 units for so many slices: with two moments, 144 registers a thread
+    // A warp holds the weights of 16 units for so many slices: with two moments, 144 registers a thread.
+    MAX_WARP_SLICES = 3,
     MAX_TILE_SQUARES = RESIDENT_WARPS / 2 * MAX_WARP_SLICES, // of 32x32 weights
-    LOADS_IN_FLIGHT = 8,                                     // of a thread that receives
-    MAX_HEAD_IMAGES = 8,
+    LOADS_IN_FLIGHT = 8, // of a thread that receives; a head has room for twice as many
     MAX_RESIDENT_CLASSES = 64,
     HYPERPARAMS_BYTES = 256,
 };
@@ -29,7 +29,6 @@ typedef struct {
 
 typedef struct {
     Tiling tilings[MAX_LAYERS];
-    int head_images; // for each head: 1, 2, 4 or 8
     int blocks, shared_bytes;
     double cycles; // a step, as estimated
 } Plan;

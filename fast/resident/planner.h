@@ -9,51 +9,42 @@ enum {
     EXCHANGES,
     LOAD_ROUNDS,
     LOADS,
-    RECEIVED_KB,
-    SENT_KB,
     IMAGE_KB,
     PRODUCTS,
-    SERIAL_PRODUCTS,
     UPDATES,
-    ACTIVATIONS,
     HEAD_WORK,
     LAST_TILE,
     TRAFFIC_MB,
     COSTS
 };
-static const double CYCLES_EACH[COSTS] = {1300, 500, 30, 15, 25, 2, 8, 30, 16, 100, 60, 2, 200};
+static const double CYCLES_EACH[COSTS] = {1600, 570, 116, 5, 12, 46, 420, 4, 920};
 
-// Each of `blocks` blocks receives so many pieces, each a sum of parts. `share` of a piece's rows are wanted.
-static inline void add_receive(double *costs, int blocks, int pieces, int parts, double share) {
-    int each = ceil_div(pieces, RESIDENT_WARPS), at_once = parts == 1                     ? LOADS_IN_FLIGHT
-                                                           : 2 * parts <= LOADS_IN_FLIGHT ? 2
-                                                                                          : 1;
+// Each of `blocks` blocks receives so many pieces, each a sum of parts, with so many loads in flight.
+static inline void add_receive(double *costs, int blocks, int pieces, int parts, int in_flight) {
+    int each = ceil_div(pieces, RESIDENT_WARPS), padded = parts == 1 ? 1 : round_up(parts, LOADS_IN_FLIGHT / 2);
+    int at_once = parts > LOADS_IN_FLIGHT ? 1 : min_int(LOADS_IN_FLIGHT, in_flight / padded);
     costs[EXCHANGES] += 1;
     costs[LOAD_ROUNDS] += ceil_div(each, at_once) * ceil_div(parts, LOADS_IN_FLIGHT) - 1;
     costs[LOADS] += each * parts;
-    costs[RECEIVED_KB] += 0.5 * pieces * parts * share;
-    costs[TRAFFIC_MB] += 5e-4 * blocks * pieces * parts * share;
+    costs[TRAFFIC_MB] += 5e-4 * blocks * pieces * parts;
 }
 
 // A product whose result, of so many slices, is sent.
 static inline void add_product(double *costs, int rows, int slices, int depth) {
     int height = rows_at_once(rows, slices) / 16, items = rows / 16 / height * slices;
     costs[PRODUCTS] += items * depth * (height + 2) / 2.0;
-    costs[SERIAL_PRODUCTS] += ceil_div(items, RESIDENT_WARPS) * (depth + 1) * height;
-    costs[SENT_KB] += rows * slices / 16.0;
 }
 
 static inline void add_update(double *costs, const Problem *p, Tiling t) {
     static const int INSTRUCTIONS[] = {5, 7, 18}; // for a weight, by the number of moments
     int each = warp_slices(t), warps = 2 * t.units * ceil_div(t.inputs, each);
     costs[PRODUCTS] += warps * p->rows / 16.0 * each * 0.75;
-    costs[SERIAL_PRODUCTS] += p->rows / 32.0 * each;
     costs[UPDATES] += (warps > 4 ? 2 : 1.3) * each * INSTRUCTIONS[p->moments];
 }
 
 // Also counts the plan's blocks and shared memory.
 static inline void count_costs(double *costs, const Problem *p, Plan *plan) {
-    int last = p->shape.layers - 1, pieces = p->rows / 8, heads = p->rows / plan->head_images;
+    int last = p->shape.layers - 1, pieces = p->rows / 8, heads = pieces;
     memset(costs, 0, COSTS * sizeof *costs);
     plan->blocks = heads;
     plan->shared_bytes = head_shared_bytes(&p->shape);
@@ -63,21 +54,20 @@ static inline void count_costs(double *costs, const Problem *p, Plan *plan) {
         plan->shared_bytes = max_int(plan->shared_bytes, tile_shared_bytes(p, t, l));
         if (l == last) break;
         add_product(costs, p->rows, t.units, t.inputs);
-        add_receive(costs, tile_count(t), pieces * t.units, gradient_parts(plan->tilings, last + 1, l), 1);
+        add_receive(costs, tile_count(t), pieces * t.units, gradient_parts(plan->tilings, last + 1, l),
+                    LOADS_IN_FLIGHT);
         if (l == 0) {
             add_update(costs, p, t);
             costs[IMAGE_KB] += 0.5 * pieces * t.inputs;
             continue;
         }
-        add_receive(costs, tile_count(t), pieces * t.inputs, plan->tilings[l - 1].input_splits, 1);
+        add_receive(costs, tile_count(t), pieces * t.inputs, plan->tilings[l - 1].input_splits, LOADS_IN_FLIGHT);
         add_product(costs, p->rows, t.inputs, t.units);
-        costs[ACTIVATIONS] += ceil_div(pieces * t.inputs, RESIDENT_WARPS);
     }
     int slices = unit_slices(&p->shape, last - 1), each = ceil_div(slices, RESIDENT_WARPS);
-    add_receive(costs, heads, slices, plan->tilings[last - 1].input_splits, plan->head_images / 8.0);
-    costs[ACTIVATIONS] += each;
+    add_receive(costs, heads, slices, plan->tilings[last - 1].input_splits,
+                LOADS_IN_FLIGHT * (class_pieces(&p->shape) == 2 ? 2 : 1));
     costs[HEAD_WORK] += (each + 1) * class_pieces(&p->shape);
-    costs[SENT_KB] += slices * plan->head_images / 8.0;
     costs[TRAFFIC_MB] += 5e-4 * heads * slices * class_pieces(&p->shape);
     // The last layer's update runs beside the others', and the more of those there are, the better it is hidden.
     costs[LAST_TILE] = (double)pieces * (plan->tilings[last].units + plan->tilings[last].inputs) / last / last;
@@ -107,12 +97,11 @@ static inline Tiling tiling_number(const Shape *shape, int l, int index) {
 static inline void improve(Plan *best, const Problem *p, double price) {
     for (double lowest = weigh_plan(p, best, price), before = INFINITY; lowest < before;) {
         before = lowest;
-        for (int l = 0; l <= p->shape.layers; l++)
-            for (int i = 0; l < p->shape.layers ? i < TILINGS : 1 << i <= MAX_HEAD_IMAGES; i++) {
+        for (int l = 0; l < p->shape.layers; l++)
+            for (int i = 0; i < TILINGS; i++) {
                 Plan plan = *best;
-                if (l == p->shape.layers) plan.head_images = 1 << i;
-                else plan.tilings[l] = tiling_number(&p->shape, l, i);
-                double weight = l == p->shape.layers || plan.tilings[l].units ? weigh_plan(p, &plan, price) : INFINITY;
+                plan.tilings[l] = tiling_number(&p->shape, l, i);
+                double weight = plan.tilings[l].units ? weigh_plan(p, &plan, price) : INFINITY;
                 if (weight < lowest) lowest = weight, *best = plan;
             }
     }
@@ -122,8 +111,8 @@ static inline void improve(Plan *best, const Problem *p, double price) {
 static inline Plan make_plan(const Problem *p) {
     Plan none, plan;
     memset(&none, 0, sizeof none);
-    plan = none, plan.head_images = 1;
-    if (p->rows > MAX_HEAD_IMAGES * p->most_blocks) return none;
+    plan = none;
+    if (p->rows > 8 * p->most_blocks) return none;
     for (int l = 0; l < p->shape.layers; l++) {
         for (int i = 0; i < TILINGS && !plan.tilings[l].units; i++) plan.tilings[l] = tiling_number(&p->shape, l, i);
         if (!plan.tilings[l].units) return none;

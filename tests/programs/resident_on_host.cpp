@@ -14,7 +14,7 @@ static int draw(int below) { return (int)(random_bits(key, position++) % (uint64
 static Settings draw_settings() {
     Settings s = default_options().settings;
     s.hidden.count = 1 + draw(3);
-    for (int l = 0; l < s.hidden.count; l++) s.hidden.width[l] = draw(2) ? 32 * (1 + draw(l ? 3 : 10)) : 9 + draw(100);
+    for (int l = 0; l < s.hidden.count; l++) s.hidden.width[l] = draw(2) ? 32 * (1 + draw(l ? 3 : 20)) : 9 + draw(100);
     s.batch = draw(2) ? 2 + draw(20) : 50 + draw(20);
     s.activation = draw(2) ? ACT_RELU : draw(ACTIVATION_COUNT);
     s.optimizer = draw(4), s.dropout = 0.2 * draw(2), s.weight_decay = 0.01 * draw(2),
@@ -26,7 +26,6 @@ static Settings draw_settings() {
 static Plan draw_plan(const Problem *problem) {
     Plan plan = make_plan(problem);
     for (bool drawn = draw(4) == 0; !drawn;) {
-        plan.head_images = 1 << draw(4);
         for (int l = 0; l < problem->shape.layers; l++)
             for (plan.tilings[l].units = 0; !plan.tilings[l].units;)
                 plan.tilings[l] = tiling_number(&problem->shape, l, draw(TILINGS));

@@ -60,6 +60,8 @@ __device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w)
         for (int k = 0; k < STRIPS; k++)
             for (uint4 &v : x[k]) transpose(v.x, v.y, identity), transpose(v.z, v.w, identity);
         next = find_images(s, min(step + 1, p.steps - 1));
+        uint4 early[STRIPS]; // a single tile leaves registers for loading its successor during the wait
+        for (int k = 0; k < STRIPS && V::TILES == 1; k++) early[k] = load_blocks<false>(next + 32 * k);
         sync_block(GRADIENTS_READY);
         uint4 dhidden[V::TILES];
         for (int t = 0; t < V::TILES; t++) dhidden[t] = left_operand(s.dhidden, t);
@@ -69,7 +71,8 @@ __device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w)
                 mma(w[2 * k].values, dhidden[t], x[k][t].x, x[k][t].y);
                 mma(w[2 * k + 1].values, dhidden[t], x[k][t].z, x[k][t].w);
             }
-            load_strip(k);
+            if (V::TILES == 1) x[k][0] = early[k];
+            else load_strip(k);
         }
     }
 }

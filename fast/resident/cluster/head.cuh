@@ -26,7 +26,7 @@ __device__ static float softmax_in_fours(float4 (&probs)[GROUPS], const float4 (
         return warp_sum(sum, 4);
     };
     float top = 0, total = exponentials(0);
-    if (__builtin_expect(!(total > 1e-20f && total < 1e20f), 0)) { // the same in every lane
+    if (__builtin_expect(__any_sync(ALL_LANES, !(total > 1e-20f && total < 1e20f)), 0)) {
         top = -INFINITY;
         for (float4 v : z) top = fmaxf(top, fmaxf(fmaxf(v.x, v.y), fmaxf(v.z, v.w)));
         total = exponentials(top = warp_max(top, 4));
@@ -52,7 +52,7 @@ __device__ static uint2 hidden_units(uint2 &slopes, Shared<V> &s, int kind, int 
 }
 
 // Head warp number `warp` takes 8 images. It also owns image blockIdx.x of tile `warp`.
-template <class V>
+template <class V, bool PROFILE>
 __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
     const int GROUPS = V::GROUPS;
     int lane = threadIdx.x % 32, g = lane / 4, q = lane % 4, owned = 16 * warp + blockIdx.x;
@@ -60,23 +60,20 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
     bool has_images = 2 * V::TILES == HEAD_WARPS || warp < 2 * V::TILES;
     int next_label = is_owner ? p.labels[owned] : -1;
     Hyperparams next = p.hyperparams[0];
-    PhaseClock clock = {owned == 0 && lane == 0 ? p.cycles : NULL};
+    PhaseClock clock = {PROFILE && owned == 0 && lane == 0 ? p.cycles : NULL};
     for (int step = 0; step < p.steps; step++) {
         // While the first layer works, make ready whatever does not depend on it.
         if (lane == 0 && is_owner) mbarrier_expect(&s.partials_ready[warp], sizeof s.partials[0]);
-        if (lane == 0 && has_images)
-            mbarrier_expect(&s.gradients_ready[warp], 8 * GROUPS * sizeof s.gradients[0][0]);
+        if (lane == 0 && has_images) mbarrier_expect(&s.gradients_ready[warp], 8 * GROUPS * sizeof s.gradients[0][0]);
         int label = next_label;
         float scale = V::PLAIN ? -V::WEIGHT_SCALE * next.rate * next.per_image : 1;
         float4 wanted[GROUPS], kept = {};
         for (int j = 0; j < 4 * GROUPS; j++)
-            element(wanted[j / 4], j % 4) = target(j / 4 * 16 + column_of(j % 4), label, p.smoothing, p.classes);
+            keep(element(wanted[j / 4], j % 4) = target(j / 4 * 16 + column_of(j % 4), label, p.smoothing, p.classes));
         for (int j = 0; j < 4 && !V::PLAIN; j++) {
             int unit = UNITS * blockIdx.x + column_of(j);
             float &factor = element(kept, j);
-            factor = unit >= p.hidden   ? 0
-                     : next.dropout > 0 ? dropout_scale(&next, 0, 8 * warp + g, unit)
-                                        : 1;
+            factor = unit >= p.hidden ? 0 : next.dropout > 0 ? dropout_scale(&next, 0, 8 * warp + g, unit) : 1;
             keep(factor);
         }
         if (step + 1 < p.steps) {
@@ -109,16 +106,15 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
         uint4 w2_backward[GROUPS];
         for (int c = 0; c < GROUPS; c++) w2_backward[c] = s.w2_backward[c][lane];
 
-        float4 z[GROUPS], d[GROUPS];
-        float log_total = 0;
         if (is_owner) { // the logits' sum, the softmax, and its gradient
             mbarrier_wait(&s.partials_ready[warp], step);
             clock.end(2);
+            float4 z[GROUPS], d[GROUPS];
             for (int c = 0; c < GROUPS; c++) z[c] = s.partials[warp][c][g][q] + s.partials[warp][c][g + 8][q];
             for (int bit = 4; bit < 32; bit *= 2)
                 for (int j = 0; j < 4 * GROUPS; j++)
                     element(z[j / 4], j % 4) += __shfl_xor_sync(ALL_LANES, element(z[j / 4], j % 4), bit);
-            log_total = softmax_in_fours(d, z);
+            float log_total = softmax_in_fours(d, z);
 #pragma unroll
             for (int c = 0; c < GROUPS; c++) {
                 for (int j = 0; j < 4; j++)
@@ -126,10 +122,15 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
                                            ? 0
                                            : loss_gradient(element(d[c], j), element(wanted[c], j));
                 for (int half = 0; half < 2; half++)
-                    store_to_block(&s.gradients[c][owned][q], d[c], &s.gradients_ready[owned / 8],
-                                   8 * half + g);
+                    store_to_block(&s.gradients[c][owned][q], d[c], &s.gradients_ready[owned / 8], 8 * half + g);
             }
             clock.end(3);
+            float loss = 0; // while the gradients travel
+            for (int j = 0; j < 4 * GROUPS; j++)
+                if (j / 4 * 16 + column_of(j % 4) < p.classes)
+                    loss += loss_term(element(z[j / 4], j % 4) - log_total, element(wanted[j / 4], j % 4));
+            loss = warp_sum(loss, 4);
+            if (lane == 0 && label >= 0) p.losses[step * p.batch + owned] = loss;
         }
 
         if (has_images) { // backward: dhidden = w2^T dlogits^T, times the slopes
@@ -146,15 +147,6 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
         }
         sync_block(GRADIENTS_READY);
         clock.end(5);
-
-        if (is_owner) { // nothing waits for the loss
-            float loss = 0;
-            for (int j = 0; j < 4 * GROUPS; j++)
-                if (j / 4 * 16 + column_of(j % 4) < p.classes)
-                    loss += loss_term(element(z[j / 4], j % 4) - log_total, element(wanted[j / 4], j % 4));
-            loss = warp_sum(loss, 4);
-            if (lane == 0 && label >= 0) p.losses[step * p.batch + owned] = loss;
-        }
     }
 }
 

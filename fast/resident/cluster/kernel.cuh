@@ -33,7 +33,8 @@ __global__ static void __launch_bounds__(32 * WARPS, 1) kernel(Arguments p) {
     int warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0); // tells the compiler that a warp does not split here
     if (warp < FIRST_WARPS) first_layer(s, p);
     else if (warp == FIRST_WARPS) second_layer(s, p);
-    else head(s, p, warp - FIRST_WARPS - 1);
+    else if (p.cycles) head<V, true>(s, p, warp - FIRST_WARPS - 1);
+    else head<V, false>(s, p, warp - FIRST_WARPS - 1);
     sync_cluster(); // nor leaves while its copies to the others may be under way
 #endif
 }

@@ -41,6 +41,7 @@ __device__ static void second_layer(Shared<V> &s, const Arguments &p) {
     for (int step = 0; step < STAGES - 1; step++) fetch_images(s, p, step);
 
     for (int step = 0; step < p.steps; step++) {
+        Hyperparams h = p.hyperparams[step]; // early, or the fence in fetch_images() would wait for this load
 #pragma unroll
         for (int i = 0; i < V::GROUPS; i++) {
             float4 low = w[2 * i].values, high = w[2 * i + 1].values, bias = blockIdx.x == 0 ? b2[i].values : float4{};
@@ -54,7 +55,6 @@ __device__ static void second_layer(Shared<V> &s, const Arguments &p) {
         }
         s.b1[lane] = b1.values;
         sync_block(SUMS_READY);
-        Hyperparams h = p.hyperparams[step];
         sync_block(LOGITS_SENT);
         // Refill the previous step's stage: every block has sent this step's logits, so it has left that one. Images
         // that are asked for now arrive after the exchange, and do not get in its way.
