@@ -3,6 +3,7 @@
 #define MLPC_PTX_CUH
 
 #include <cuda_fp16.h>
+#include <cuda_pipeline_primitives.h>
 #include <cuda_runtime.h>
 #include <stdint.h>
 
