@@ -74,7 +74,7 @@ inline string annotate(const string &assembly, bool hide_main) {
     };
 
     for (const string &line : lines) {
-        bool plain_data = line[0] == '\t' && line[1] == '.' && !has(line, "_");
+        bool plain_data = starts(line, "\t.") && !has(line, "_") && !has(line, "main"); // not worth searching
         text += plain_data ? line : rename_in(line, names), text += '\n';
         if (line[0] != '\t' || (line[1] == '.' && line[2] != 'l' && line[2] != 'f' && line[2] != 'c')) continue;
         Words words = split(line, "\t ");
