@@ -110,8 +110,14 @@ test-programs: $(BUILD)/test/on_host $(HOST_PARTS) $(GPU_PARTS) $(if $(and $(NVC
 
 # ---- Commands ----
 
+# With no GPU and no ARCH=, verdicts are for an H100, whose instructions include those of the older GPUs.
+CHECKER_GPU_FLAGS = $(GPU_FLAGS)
+ifneq ($(findstring no GPU,$(ARCH_ORIGIN)),)
+check explain grade cuda: CHECKER_GPU_FLAGS = $(filter-out -gencode=%,$(GPU_FLAGS)) $(call machine_code,90a)
+endif
+
 RUN_CHECKER = BUILD='$(BUILD)' DEV='$(DEV)' MAKE_PROGRAM='$(MAKE_COMMAND)' CXX=$(call quote,$(CXX)) SANITIZE='$(SANITIZE)' \
-    HAVE_GPU='$(HAVE_GPU)' NVCC='$(NVCC)' GPU_FLAGS=$(call quote,$(if $(NVCC),$(GPU_FLAGS))) GPU_LIBS='$(if $(NVCC),$(GPU_LIBS))' \
+    HAVE_GPU='$(HAVE_GPU)' NVCC='$(NVCC)' GPU_FLAGS=$(call quote,$(if $(NVCC),$(CHECKER_GPU_FLAGS))) GPU_LIBS='$(if $(NVCC),$(GPU_LIBS))' \
     HOST_RUNTIME='$(DEV)/host/runtime.o' HOST_WORKER='$(DEV)/host/worker.o $(CASES)' GPU_WORKER='$(DEV)/gpu/worker.o $(CASES)' \
     ARGS=$(call quote,$(ARGS)) $(CHECKER)
 

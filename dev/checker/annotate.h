@@ -29,7 +29,8 @@ inline int flops_of(const string &mnemonic, const string &callee) {
 // An inline function that the emulator has too must not be shared with it, since this copy calls the hooks.
 inline std::map<string, string> private_names(const Words &lines, bool hide_main) {
     std::map<string, string> names;
-    for (const string &hooked : split("memcpy memmove memset malloc _Znwm _Znam")) // the last two are new and new[]
+    // These go to host/hooks.h. _Znwm and _Znam are new and new[].
+    for (const string &hooked : split("memcpy memmove memset malloc _Znwm _Znam __assert_fail __assert_rtn"))
         names[SYMBOL_PREFIX + hooked] = SYMBOL_PREFIX "__tsan_" + hooked;
     if (hide_main) names[SYMBOL_PREFIX "main"] = SYMBOL_PREFIX "unused_main";
     for (const string &line : lines) {

@@ -210,30 +210,43 @@ inline bool is_toolkit_header(const string &name) {
     return false;
 }
 
-// A header of the toolkit that the host lacks becomes an empty one, so that only its use stops a file.
-inline Ran preprocess(const string &unit, const string &out, const Words &defines) {
+// The toolkit's headers are for nvcc. Each that the host lacks gets a nearly empty one, so that only its use stops a
+// file.
+inline void write_stand_in(const string &folder, const string &name) {
+    string brings = starts(name, "cooperative_groups/")         ? "cooperative_groups.h"
+                    : name == "cuda/atomic"                     ? "atomic_ref.h"
+                    : starts(name, "cublas") || name == "mma.h" ? "cuda_bf16.h"
+                                                                : "cuda_runtime.h";
+    make_folders(folder + name);
+    write_file(folder + name, "#include <" + brings + ">\n#include <other_headers.h>\n");
+}
+
+// The first header of the toolkit that the preprocessor missed, or took from the system's folders, as it does where a
+// package manager installed CUDA. Its output enters a system's header with a line such as # 1 "/usr/include/mma.h" 1 3.
+inline string toolkit_header_in(const string &messages, const string &preprocessed) {
+    for (size_t at = 0; (at = preprocessed.find("\n# 1 \"/", at)) != string::npos; at++) {
+        string line = preprocessed.substr(at + 1, preprocessed.find('\n', at + 1) - at);
+        string name = between(line, "/include/", "\"");
+        if (has(line, "\" 1 3") && !has(line, "/host/include/") && is_toolkit_header(name)) return name;
+    }
+    string missing = has(messages, "file not found") ? between(messages, "fatal error: '", "'")
+                                                     : between(messages, "fatal error: ", ": No such");
+    return is_toolkit_header(missing) ? missing : "";
+}
+
+// What it says is the preprocessed text, or else the compiler's messages.
+inline Ran preprocess(const string &unit, const Words &defines) {
     string stand_ins = variable("DEV") + "/host/include/";
-    auto stand_in = [&](const string &name) {
-        if (is_file(stand_ins + name)) return false;
-        string brings = starts(name, "cooperative_groups/")         ? "cooperative_groups.h"
-                        : starts(name, "cublas") || name == "mma.h" ? "cuda_bf16.h"
-                                                                    : "cuda_runtime.h";
-        make_folders(stand_ins + name),
-            write_file(stand_ins + name, "#include <" + brings + ">\n#include <other_headers.h>\n");
-        return true;
-    };
-    for (const string &name : split("cuda.h cublas_v2.h cublasLt.h mma.h device_launch_parameters.h nvtx3/nvToolsExt.h "
-                                    "cooperative_groups/reduce.h cooperative_groups/scan.h"))
-        stand_in(name); // before the system's folders can supply the real ones
+    Words command = words_in("CXX") + defines + split("-E -w -std=c++17 -x c++ -I. -U_FORTIFY_SOURCE") +
+                    split("-D__CUDACC__ -D__CUDA_ARCH__=800 -isystem dev/checker/host/include") +
+                    Words{"-isystem", stand_ins, unit};
     for (string last;;) {
-        Ran ran = run_program(words_in("CXX") + defines +
-                              Words{"-E", "-w", "-std=c++17", "-x", "c++", "-I.", "-isystem",
-                                    "dev/checker/host/include", "-isystem", stand_ins, "-D__CUDACC__",
-                                    "-D__CUDA_ARCH__=800", "-U_FORTIFY_SOURCE", unit, "-o", out});
-        string missing = has(ran.said, "file not found") ? between(ran.said, "fatal error: '", "'")
-                                                         : between(ran.said, "fatal error: ", ": No such");
-        if (ran.ok || !is_toolkit_header(missing) || missing == last) return ran;
-        stand_in(last = missing);
+        Process compiler(command, {"LC_ALL=C"});
+        bool ok = compiler.listen(COMPILE_SECONDS) && !compiler.status;
+        const string &text = compiler.said[Process::OUTPUT], &messages = compiler.said[Process::ERRORS];
+        string header = toolkit_header_in(messages, text);
+        if (header.empty() || header == last) return {ok, ok ? text : messages};
+        write_stand_in(stand_ins, last = header);
     }
 }
 
@@ -244,17 +257,17 @@ struct HostBuild {
 
 inline HostBuild compile_text_for_host(const string &text, const string &stem, const Words &defines, bool program) {
     write_file(stem + ".cu", "#include <cuda_runtime.h>\n" + text);
-    Ran ran = preprocess(stem + ".cu", stem + ".ii", defines);
+    Ran ran = preprocess(stem + ".cu", defines);
     if (!ran.ok) return {false, ran.said, ""};
-    string preprocessed = read_file(stem + ".ii"), recipe = variable("CXX") + join(host_flags()) + preprocessed;
+    string recipe = variable("CXX") + join(host_flags()) + ran.said;
     if (is_fresh(stem + ".o", recipe)) return {true, "", ""};
-    Translator translated(preprocessed);
+    Translator translated(ran.said);
     write_file(stem + ".ii", translated.text());
     ran = run_program(words_in("CXX") + host_flags() + Words{"-S", stem + ".ii", "-o", stem + ".s"}, {"LC_ALL=C"});
     if (!ran.ok) return {false, ran.said, translated.needs_gpu};
     write_file(stem + ".s", annotate(read_file(stem + ".s"), !program));
     ran = run_program(words_in("CXX") + Words{"-c", stem + ".s", "-o", stem + ".o"});
-    if (!ran.ok) throw Error{"the assembler refuses " + stem + ".s; try another CXX=\n" + first_lines(ran.said, 10)};
+    if (!ran.ok) return {false, ran.said, "the host's assembler refuses " + stem + ".s, and another CXX= may not"};
     remove((stem + ".ii").c_str()), remove((stem + ".s").c_str());
     write_file(stem + ".o.stamp", stamp_of(recipe, {}));
     return {true, "", ""};

@@ -10,7 +10,7 @@ inline Words count_cells(const Choices &choices, const Source &source, const Ent
     Entry running = entry;
     running.result.clear();
     vector<Case> cases = explained_cases(choices, Judge(choices), running);
-    if (cases.empty() || cases[0].work() > 1 << 25) return Words(8);
+    if (cases.empty() || cases[0].work() > MOST_HOST_WORK) return Words(8);
     Answer answer;
     vector<Profile> profiles = count_case(choices, source, entry, cases[0], answer);
     if (!answer.ok() || profiles.empty()) return Words(8);

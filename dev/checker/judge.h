@@ -8,6 +8,8 @@
 
 // A display's driver ends a kernel after 2 s.
 const double LONGEST_LAUNCH_US = 500e3;
+// The product of a shape's sizes that the host gets through in a few seconds.
+const double MOST_HOST_WORK = 1 << 25;
 
 class Judge {
     const Choices &choices;
@@ -70,21 +72,39 @@ class Judge {
         }
     }
 
+    // Whether a larger problem gets no more threads, as with min(blocks, 65535).
+    static bool grid_is_capped(Session &session, const Entry &entry, const string &precision, Case larger,
+                               double threads) {
+        int longest = *std::max_element(larger.sizes.begin(), larger.sizes.end());
+        for (int &size : larger.sizes) size *= longest <= 65535 || size == longest ? 2 : 1;
+        if (!why_not_shape(*cases_of(entry.op), larger).empty()) return false;
+        Answer answer = session.ask("dry", entry, precision, larger);
+        return answer.ok() && answer.measured[0] == threads;
+    }
+
+    // The big cases would take minutes, so their launches are only held against a GPU's limits. But a capped grid needs
+    // a loop in its kernel, and if no small case reached the cap, the first big one that does is run.
+    void check_on_host(Session &session, const Source &source, Entry &entry, const string &precision) {
+        std::set<double> grids_run; // by their threads
+        auto run = [&](const char *action, const Case &next) {
+            Answer answer = attempt(session, source, entry, action, precision, next);
+            if (answer.ok()) entry.cases_passed++, grids_run.insert(answer.measured[0]);
+        };
+        for (const Case &next : cases_for(entry, SMALL))
+            if (!choices.gpu || next.work() <= MOST_HOST_WORK) run("check", next), run("again", next);
+        for (const Case &next : cases_for(entry, BIG)) {
+            Answer dry = attempt(session, source, entry, "dry", precision, next);
+            if (!dry.ok() || choices.gpu || next.work() > MOST_HOST_WORK || grids_run.count(dry.measured[0])) continue;
+            if (grid_is_capped(session, entry, precision, next, dry.measured[0])) run("check", next);
+        }
+    }
+
     void check_on_host(Source &source) {
         if (!build_host_worker(source)) return;
-        Session session(source.host_worker, choices.timeout);
+        Session session(source.host_worker, choices.timeout, {PTXAS_VARIABLE "=" + source.gpu_log()});
         if (!admit(source, session)) return;
-        for (Entry &entry : source.entries) {
-            for (const Case &next : cases_for(entry, SMALL)) {
-                if (choices.gpu && next.work() > 1 << 25) continue;
-                for (const string &precision : entry.precisions)
-                    for (const char *action : {"check", "again"})
-                        entry.cases_passed += attempt(session, source, entry, action, precision, next).ok();
-            }
-            for (const Case &next : cases_for(entry, BIG))
-                for (const string &precision : entry.precisions)
-                    attempt(session, source, entry, "dry", precision, next);
-        }
+        for (Entry &entry : source.entries)
+            for (const string &precision : entry.precisions) check_on_host(session, source, entry, precision);
     }
 
     // What the host could not run, or ran too slowly, is left to the GPU.

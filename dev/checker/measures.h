@@ -2,7 +2,10 @@
 #ifndef CHECKER_MEASURES_H
 #define CHECKER_MEASURES_H
 
+#include <algorithm>
 #include <stdint.h>
+#include <string>
+#include <vector>
 
 // How the emulator ends a program, besides with 1 for a fault.
 enum { EXIT_NEEDS_GPU = 77, EXIT_NVCC_REFUSES = 78 };
@@ -19,6 +22,26 @@ struct Site {
 
 // The GPU that occupancy is worked out for: an H100.
 const int SMS = 132, WARPS_PER_SM = 64, BLOCKS_PER_SM = 32, REGISTERS_PER_SM = 65536, SHARED_PER_SM = 228 << 10;
+
+// Each quarter of an SM has its own registers, and gives them to a warp in eights.
+constexpr int warps_with_registers(int each) { return REGISTERS_PER_SM / 4 / (32 * ((each + 7) / 8 * 8)) * 4; }
+
+// This variable names a file with what `ptxas -v` said of the source, if there is an nvcc.
+#define PTXAS_VARIABLE "MLPC_PTXAS"
+
+// The registers of each instance of a kernel, from the fewest to the most. ptxas gives names as the linker has them.
+inline std::vector<int> registers_of(const std::string &kernel, const std::string &ptxas_said) {
+    std::vector<int> registers;
+    for (size_t at = 0; (at = ptxas_said.find("Compiling entry", at)) != std::string::npos; at++) {
+        std::string line = ptxas_said.substr(at, ptxas_said.find('\n', at) - at);
+        size_t used = ptxas_said.find("Used ", at);
+        for (const std::string &spelling : {std::to_string(kernel.size()) + kernel, "'" + kernel + "'"})
+            if (line.find(spelling) != std::string::npos && used != std::string::npos)
+                registers.push_back(std::stoi(ptxas_said.substr(used + 5, 4)));
+    }
+    std::sort(registers.begin(), registers.end());
+    return registers;
+}
 
 // With this variable set, the emulator counts, and writes to the file that it names a line for each kernel,
 //   kernel FACT... NAME <tab> SIGNATURE

@@ -102,7 +102,9 @@ struct Ran {
     string said;
 };
 
-inline Ran run_program(const Words &command, const Words &variables = {}, double seconds = 900) {
+const double COMPILE_SECONDS = 900;
+
+inline Ran run_program(const Words &command, const Words &variables = {}, double seconds = COMPILE_SECONDS) {
     Process process(command, variables);
     process.close_input();
     bool in_time = process.listen(seconds);

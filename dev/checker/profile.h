@@ -67,7 +67,7 @@ struct Profile {
         };
         limit(BLOCKS_PER_SM, "small blocks");
         limit(SHARED_PER_SM / (round_up((int)facts[SHARED_BYTES], 128) + 1024), "shared memory");
-        if (registers) limit(REGISTERS_PER_SM / 4 / (32 * round_up(registers, 8)) * 4 / warps_per_block(), "registers");
+        if (registers) limit(warps_with_registers(registers) / warps_per_block(), "registers");
         return fewest;
     }
     double occupancy() const { return 1.0 * resident().first * warps_per_block() / WARPS_PER_SM; }
@@ -118,7 +118,8 @@ inline string Profile::largest_loss() const {
                  fetched / facts[DISTINCT_SECTORS],
                  at(worst([](const Counts &c) { return c.sum(GLOBAL_LOAD, IDEAL); }).first).c_str()));
     weigh(0.25 / occupancy(),
-          format("low occupancy, which leaves few warps to hide memory's latency: use less %s", resident().second));
+          format("low occupancy, which leaves few warps to hide memory's latency; it is limited by %s",
+                 resident().second));
     // A program's small launch may be small because its problem is, so there this comes last, unless it is within a
     // warp.
     bool full_size = facts[FULL_BLOCKS];
@@ -132,18 +133,6 @@ inline string Profile::largest_loss() const {
     return loss;
 }
 
-// From `ptxas -v`: the most that any instance of this kernel uses.
-inline int registers_of(const string &name, const string &gpu_messages) {
-    int most = 0;
-    bool ours = false;
-    for (const string &line : split(gpu_messages, "\n")) {
-        if (has(line, "Compiling entry"))
-            ours = has(line, std::to_string(name.size()) + name) || has(line, "'" + name + "'");
-        if (ours) most = std::max(most, (int)strtol(between(line, "Used ", " ").c_str(), NULL, 10));
-    }
-    return most;
-}
-
 // Reads the file that measures.h describes, and removes it.
 inline vector<Profile> take_profiles(const string &path, const string &gpu_messages) {
     vector<Profile> profiles;
@@ -153,8 +142,8 @@ inline vector<Profile> take_profiles(const string &path, const string &gpu_messa
             Profile &profile = profiles.emplace_back();
             for (double &fact : profile.facts) fact = strtod(at, &at);
             Words names = split(at + 1, "\t");
-            profile.name = names[0], profile.signature = names[1],
-            profile.registers = registers_of(names[0], gpu_messages);
+            profile.name = names[0], profile.signature = names[1];
+            for (int registers : registers_of(profile.name, gpu_messages)) profile.registers = registers; // the most
         } else {
             Counts counts;
             int number = (int)strtol(at, &at, 10);

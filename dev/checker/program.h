@@ -30,6 +30,7 @@ inline string build_program(Source &source, bool for_gpu, const Words &extra = {
     if (ran.ok && for_gpu && source.undecided())
         ran = link_program(program, nvcc_command(), {source.gpu_object}, gpu_libraries(source.file));
     if (!ran.ok) source.decide(DID_NOT_COMPILE, ran.said);
+    setenv(PTXAS_VARIABLE, source.gpu_log().c_str(), 1);
     if (!for_gpu && source.undecided()) build_for_host(source, program, objects, defines, true);
     const Entry &verdict = source.entries[0];
     if (verdict.result == SKIPPED) throw Error{source.file + " is skipped, since it " + verdict.reason};

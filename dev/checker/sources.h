@@ -49,6 +49,7 @@ struct Source {
     string gpu_object, gpu_messages, host_worker;
 
     explicit Source(string file, string ladder = "") : file(std::move(file)), ladder(std::move(ladder)) {}
+    string gpu_log() const { return gpu_object + ".log"; } // where gpu_messages are kept
     bool is_users() const { return ladder.empty() && file != TRAINER; }
     bool undecided() const {
         return std::any_of(entries.begin(), entries.end(), [](const Entry &entry) { return entry.result.empty(); });

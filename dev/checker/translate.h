@@ -165,7 +165,16 @@ class Translator {
                                                   {"CUtensorMap", "TMA"},
                                                   {"__pipeline*", "asynchronous copies"},
                                                   {"memcpy_async", "asynchronous copies"},
-                                                  {"__cvta*", "PTX"}};
+                                                  {"__cvta*", "PTX"},
+                                                  {"cudaSurfaceObject_t", "surfaces"},
+                                                  {"cudaMallocArray", "textures"},
+                                                  {"cudaMalloc3D*", "3D allocations"},
+                                                  {"cudaMemPool*", "memory pools"},
+                                                  {"cudaGraphAdd*", "graphs built node by node"},
+                                                  {"cuInit", "the driver's API"},
+                                                  {"cuFloatComplex", "cuComplex.h"},
+                                                  {"cuDoubleComplex", "cuComplex.h"},
+                                                  {"__nv_fp8*", "8-bit floats"}};
         std::set<string> names;
         for (int i = 0; i < t.size(); i++) {
             const string word = t[i];

@@ -19,8 +19,9 @@ static void pose(Problem &p) {
 }
 
 CASES("reduce", "ROWSxCOLS", pose) {
-    cases.small = "1x1 2x1 32x1 33x1 255x1 257x1 511x1 513x1 1025x1 4099x1 20011x1 70001x1 1x10 32x10 7x3 31x33 8x132 "
-                  "300x4 1031x7 2x1031";
+    cases.small =
+        "1x1 2x1 32x1 33x1 255x1 257x1 511x1 513x1 1025x1 4099x1 20011x1 70001x1 300007x1 1x10 32x10 7x3 31x33 8x132 "
+        "300x4 1031x7 2x1031";
     cases.big = "32x256 128x1024 512x2560 60000x1 3000017x1 70001x10 3x70001 4099x4100";
     cases.timed = "classic=32x256 wide=128x1024 loss=60000x1 large=67108864x1";
     cases.explained = "65536x1";

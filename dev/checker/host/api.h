@@ -4,6 +4,7 @@
 
 #include "scheduler.h"
 
+#include <fstream>
 #include <functional>
 #include <mutex>
 
@@ -38,8 +39,7 @@ static void start_up() { [[maybe_unused]] static int once = (counts_file = geten
 static cudaError_t refuse(cudaError_t error, const string &why) {
     if (trial.stream) stop(why);
     start_up();
-    fflush(stdout);
-    fprintf(stderr, "warning: %s\n", why.c_str());
+    warn(why);
     unread_error = why;
     return last_error = error;
 }
@@ -71,12 +71,16 @@ static void enqueue(cudaStream_t stream, const char *what, const std::function<v
     else work();
 }
 
+static void finish_work() {
+    for (auto &[end, region] : regions()) region.awaits_sync = false, region.arriving_end = 0;
+}
+
 static cudaError_t synchronize(const char *what) {
     Lock lock(device_mutex);
     if (capture)
         stop(format("%s cannot be captured in a CUDA graph; only enqueue work%s", what,
                     trial.stream ? " on p.stream, and use p.workspace" : ""));
-    for (auto &[end, region] : regions()) region.awaits_sync = false;
+    finish_work();
     return cudaSuccess;
 }
 
@@ -88,11 +92,20 @@ static std::map<uintptr_t, Kernel> &kernels() {
 }
 static bool probing;
 
+// Of the instance that has the fewest, so that no launch is refused in error.
+static int fewest_registers(const char *kernel) {
+    string said;
+    if (const char *path = getenv(PTXAS_VARIABLE)) std::getline(std::ifstream(path), said, '\0');
+    vector<int> registers = registers_of(kernel, said);
+    return registers.empty() ? 0 : registers[0];
+}
+
 __attribute__((noinline)) bool enter_kernel(const char *name, const char *signature, int most_threads, int, int) {
     if (current && !probing) return false;
     if (!probing) stop(format("%s is a kernel, and is called without <<<>>>", name), EXIT_NVCC_REFUSES);
     running.entry = (uintptr_t)__builtin_return_address(0);
     running.kernel = &kernels()[running.entry];
+    if (!running.kernel->name) running.kernel->registers = fewest_registers(name);
     running.kernel->name = name, running.kernel->signature = signature, running.kernel->most_threads = most_threads;
     return true;
 }
@@ -132,6 +145,10 @@ static string why_not(const Launch &launch, const Kernel &kernel) {
         return format("a block of (%u,%u,%u); use 1 to 1024 threads, at most 64 along z", block.x, block.y, block.z);
     if (count > kernel.most_threads)
         return format("a block of %.0f threads, but __launch_bounds__ allows %d", count, kernel.most_threads);
+    if (kernel.registers && count > 32 * warps_with_registers(kernel.registers))
+        return format("a block of %.0f threads, of %d registers each, and an SM has %d; use smaller blocks, or "
+                      "__launch_bounds__(%.0f)",
+                      count, kernel.registers, REGISTERS_PER_SM, count);
     if (!grid.x || !grid.y || !grid.z || grid.x > INT_MAX || std::max(grid.y, grid.z) > 65535)
         return format("a grid of (%u,%u,%u); none may be 0, nor y or z over 65535", grid.x, grid.y, grid.z);
     if (launch.shared_bytes > kernel.allowed_dynamic_bytes)
@@ -154,6 +171,8 @@ void submit(const Launch &launch, void (*thread)(const void *), const void *clos
         return;
     }
     outcome.launches++;
+    outcome.threads +=
+        1.0 * launch.grid.x * launch.grid.y * launch.grid.z * launch.block.x * launch.block.y * launch.block.z;
     enqueue(launch.stream, running.kernel->name,
             [=, which = running, arguments = string((const char *)closure, bytes)] {
                 running = which, thread_function = thread;
@@ -173,8 +192,20 @@ cudaError_t allocate(void **memory, size_t bytes, Allocator allocator) {
     if (!region) return last_error = cudaErrorMemoryAllocation;
     *memory = (void *)region->begin;
     // New device memory is often zero by luck. Here it is NaN, as far as that is quick.
-    if (region->space == GLOBAL) memset(*memory, 0xff, std::min<size_t>(bytes, 64 << 20));
+    region->unset = region->space == GLOBAL;
+    if (region->unset) memset(*memory, 0xff, std::min<size_t>(bytes, 64 << 20));
     return cudaSuccess;
+}
+
+// Of a copy or a memset. Pinned memory is written while the host goes on.
+static void note_arrival(void *to, size_t bytes) {
+    uintptr_t begin = (uintptr_t)to;
+    Region *region = region_near(begin);
+    if (!region) return;
+    region->unset = false;
+    if (region->space != PINNED) return;
+    region->arriving_begin = region->arriving_end ? std::min(region->arriving_begin, begin) : begin;
+    region->arriving_end = std::max(region->arriving_end, begin + bytes);
 }
 
 enum Side { ON_HOST, ON_DEVICE, EITHER };
@@ -238,6 +269,11 @@ cudaError_t cudaDeviceSynchronize() { return emulator::synchronize(__func__); }
 cudaError_t cudaStreamSynchronize(cudaStream_t) { return emulator::synchronize(__func__); }
 cudaError_t cudaEventSynchronize(cudaEvent_t) { return emulator::synchronize(__func__); }
 cudaError_t cudaStreamCreate(cudaStream_t *stream) { return *stream = new CUstream_st(), cudaSuccess; }
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void *), void *data) {
+    emulator::Lock lock(emulator::device_mutex);
+    emulator::enqueue(stream, "a host function", [=] { emulator::finish_work(), function(data); });
+    return cudaSuccess;
+}
 cudaError_t cudaEventCreate(cudaEvent_t *event, unsigned) { return *event = new CUevent_st(), cudaSuccess; }
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSuccess; }
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
@@ -298,6 +334,7 @@ cudaError_t cudaMemset2DAsync(void *to, size_t pitch, int byte, size_t width, si
     std::string why = emulator::why_not(to, pitch * (height - 1) + width, emulator::ON_DEVICE);
     if (!why.empty()) return emulator::refuse(cudaErrorInvalidValue, "a memset's destination " + why);
     emulator::enqueue(stream, "a memset", [=] {
+        emulator::note_arrival(to, 0);
         for (size_t row = 0; row < height && !emulator::trial.dry; row++) memset((char *)to + row * pitch, byte, width);
     });
     return cudaSuccess;
@@ -318,6 +355,7 @@ cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_
     why = emulator::why_not(from, from_pitch * (height - 1) + width, side(cudaMemcpyDeviceToHost));
     if (!why.empty()) return emulator::refuse(cudaErrorInvalidValue, "a copy's source " + why);
     emulator::enqueue(stream, "a copy", [=] {
+        emulator::note_arrival(to, height == 1 ? width : 0);
         for (size_t row = 0; row < height && !emulator::trial.dry; row++)
             memmove((char *)to + row * to_pitch, (const char *)from + row * from_pitch, width);
     });
@@ -326,7 +364,8 @@ cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_
 cudaError_t cudaMemcpy2D(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t height,
                          cudaMemcpyKind kind) {
     emulator::synchronize("cudaMemcpy");
-    return cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, kind);
+    cudaError_t error = cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, kind);
+    return emulator::synchronize("cudaMemcpy"), error; // it waits for earlier work, and then for itself
 }
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
     return cudaMemcpy2DAsync(to, bytes, from, bytes, bytes, 1, kind, stream);

@@ -9,17 +9,20 @@
 // ---- Atomics. A fiber is never interrupted, so these are atomic as they stand ----
 
 namespace emulator {
-static void touch_atomically(void *address, size_t size, bool accumulates, uintptr_t pc) {
+enum Scope { BLOCK, DEVICE };
+
+static void touch_atomically(void *address, size_t size, Scope scope, bool accumulates, uintptr_t pc) {
     if (!current) fault("calls an atomic function, which only a kernel may", place(pc));
     if ((uintptr_t)address % size) fault("misaligned address in an atomic", place(pc));
     if ((uintptr_t)address - stacks < ALL_STACKS_BYTES)
         fault("an atomic on a thread's own variable; it must be in global or shared memory", place(pc));
+    if (scope == BLOCK) watch_scope(region_near((uintptr_t)address), (uintptr_t)address, size, pc);
     touch<ATOMIC>(address, size, pc, true, accumulates ? MARKED : 0);
 }
 
 template <class T, class Change>
-T update(T *address, bool accumulates, uintptr_t pc, Change change) {
-    touch_atomically(address, sizeof(T), accumulates, pc);
+T update(T *address, Scope scope, bool accumulates, uintptr_t pc, Change change) {
+    touch_atomically(address, sizeof(T), scope, accumulates, pc);
     T old = *address;
     *address = change(old);
     if (emulator::bits_as<uint64_t>(old) == emulator::bits_as<uint64_t>(*address)) poll((uintptr_t)address, pc);
@@ -29,29 +32,31 @@ T update(T *address, bool accumulates, uintptr_t pc, Change change) {
 } // namespace emulator
 
 // NOLINTBEGIN(bugprone-macro-parentheses): T is a type
-#define HOST_DEFINE_IN_SCOPE(name, T, result, accumulates)                                                             \
+#define HOST_DEFINE_IN_SCOPE(name, scope, T, result, accumulates)                                                      \
     T name(T *address, T value) {                                                                                      \
-        return emulator::update(address, accumulates, CALLER, [=]([[maybe_unused]] T old) -> T { return result; });    \
+        return emulator::update(address, emulator::scope, accumulates, CALLER,                                         \
+                                [=]([[maybe_unused]] T old) -> T { return result; });                                  \
     }
 #define HOST_DEFINE_ATOMIC(name, ...)                                                                                  \
-    HOST_DEFINE_IN_SCOPE(name, __VA_ARGS__)                                                                            \
-    HOST_DEFINE_IN_SCOPE(name##_block, __VA_ARGS__)                                                                    \
-    HOST_DEFINE_IN_SCOPE(name##_system, __VA_ARGS__)
-#define HOST_DEFINE_SWAP_IN_SCOPE(name, T)                                                                             \
+    HOST_DEFINE_IN_SCOPE(name, DEVICE, __VA_ARGS__)                                                                    \
+    HOST_DEFINE_IN_SCOPE(name##_block, BLOCK, __VA_ARGS__)                                                             \
+    HOST_DEFINE_IN_SCOPE(name##_system, DEVICE, __VA_ARGS__)
+#define HOST_DEFINE_SWAP_IN_SCOPE(name, scope, T)                                                                      \
     T name(T *address, T expected, T value) {                                                                          \
-        return emulator::update(address, false, CALLER, [=](T old) { return old == expected ? value : old; });         \
+        return emulator::update(address, emulator::scope, false, CALLER,                                               \
+                                [=](T old) { return old == expected ? value : old; });                                 \
     }
 #define HOST_DEFINE_SWAP(T)                                                                                            \
-    HOST_DEFINE_SWAP_IN_SCOPE(atomicCAS, T)                                                                            \
-    HOST_DEFINE_SWAP_IN_SCOPE(atomicCAS_block, T)                                                                      \
-    HOST_DEFINE_SWAP_IN_SCOPE(atomicCAS_system, T)
+    HOST_DEFINE_SWAP_IN_SCOPE(atomicCAS, DEVICE, T)                                                                    \
+    HOST_DEFINE_SWAP_IN_SCOPE(atomicCAS_block, BLOCK, T)                                                               \
+    HOST_DEFINE_SWAP_IN_SCOPE(atomicCAS_system, DEVICE, T)
 // NOLINTEND(bugprone-macro-parentheses)
 HOST_ATOMICS(HOST_DEFINE_ATOMIC)
 HOST_SWAPS(HOST_DEFINE_SWAP)
-HOST_DEFINE_IN_SCOPE(atomicAdd, __half, old + value, true)
-HOST_DEFINE_IN_SCOPE(atomicAdd, __half2, old + value, true)
-HOST_DEFINE_IN_SCOPE(atomicAdd, __nv_bfloat16, old + value, true)
-HOST_DEFINE_IN_SCOPE(atomicAdd, __nv_bfloat162, old + value, true)
+HOST_DEFINE_IN_SCOPE(atomicAdd, DEVICE, __half, old + value, true)
+HOST_DEFINE_IN_SCOPE(atomicAdd, DEVICE, __half2, old + value, true)
+HOST_DEFINE_IN_SCOPE(atomicAdd, DEVICE, __nv_bfloat16, old + value, true)
+HOST_DEFINE_IN_SCOPE(atomicAdd, DEVICE, __nv_bfloat162, old + value, true)
 
 void __trap() { emulator::fault("calls __trap()", emulator::place(CALLER)); }
 long long clock64() { return (long long)clock() * (1000000000 / CLOCKS_PER_SEC); }

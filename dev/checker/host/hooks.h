@@ -14,10 +14,17 @@ static struct PageCache { Region *region = &no_region; } page_cache[4096];
 static uintptr_t harmless[1024]; // addresses that were found to be the program's own
 
 // Null for memory that is no concern of ours.
-__attribute__((noinline)) static Region *find_region(uintptr_t address, size_t size, bool writes, uintptr_t pc) {
+__attribute__((noinline)) static Region *find_region(uintptr_t address, size_t size, Action action, uintptr_t pc) {
     Region *region = region_near(address);
-    if (region && region->holds(address, size)) return page_cache[address >> 12 & 4095].region = region;
-    if (region || !in_program_image(address)) bad_address(address, size, writes, pc);
+    if (region && region->holds(address, size)) {
+        if (region->unset && action != WRITE)
+            warn(accusation("reads " + element(*region, address, size) +
+                                ", which nothing has set: cudaMalloc does not clear memory, and here it is NaN or -1",
+                            place(pc)));
+        region->unset = false;
+        return page_cache[address >> 12 & 4095].region = region;
+    }
+    if (region || !in_program_image(address)) bad_address(address, size, action != READ, pc);
     harmless[address % 1021] = address;
     return nullptr;
 }
@@ -27,10 +34,13 @@ __attribute__((noinline)) static void touch_from_host(uintptr_t address, size_t 
     Region *region = last && last->holds(address, size) ? last : region_near(address);
     if (!region || !region->holds(address, size)) bad_address(address, size, writes, pc);
     last = region;
-    if (region->space != GLOBAL && !region->awaits_sync) return;
+    bool arriving = address >= region->arriving_begin && address < region->arriving_end;
+    if (region->space != GLOBAL && !region->awaits_sync && !arriving) return;
     string what = (writes ? "writes " : "reads ") + element(*region, address, size);
     if (region->space == GLOBAL) fault(what + ", which is device memory; only kernels and cudaMemcpy may", place(pc));
-    fault("race: " + what + " while a kernel may still be writing it; call cudaDeviceSynchronize() first", place(pc));
+    fault("race: " + what + (arriving ? " while an asynchronous copy" : " while a kernel") +
+              " may still be writing it; call cudaDeviceSynchronize() first",
+          place(pc));
 }
 
 template <Action ACTION>
@@ -45,7 +55,7 @@ __attribute__((always_inline)) static inline void touch(const volatile void *poi
     Region *region = page_cache[address >> 12 & 4095].region;
     if (!region->holds(address, size)) {
         if (address && harmless[address % 1021] == address) return;
-        region = find_region(address, size, ACTION != READ, pc);
+        region = find_region(address, size, ACTION, pc);
         if (!region) return;
     }
     if (!atomic) current->polls = 0;
@@ -58,6 +68,7 @@ __attribute__((always_inline)) static inline void touch(const volatile void *poi
     if (shared && region->last_block != block_start) open_shared(*region, block_start, launch_start);
     if (counts_file && region->space != CONSTANT)
         record_access(shared ? SHARED_LOAD + ACTION : ACTION, address, size, pc);
+    if (ACTION == READ && shared && !atomic && watch_tile_read(*region, address, size, pc)) return;
     if (!region->read_only) watch<ACTION>(*region, address, size, pc, atomic, flags);
 }
 
@@ -178,6 +189,14 @@ void *__tsan_memset(void *to, int byte, size_t size) {
 void *__tsan_malloc(size_t size) { return emulator::refuse_in_kernel(), malloc(size); }
 void *__tsan__Znwm(size_t size) { return emulator::refuse_in_kernel(), operator new(size); }
 void *__tsan__Znam(size_t size) { return emulator::refuse_in_kernel(), operator new[](size); }
+
+// What assert() calls in the GNU C library, and in Apple's.
+void __tsan___assert_fail(const char *condition, const char *file, unsigned line, const char *) {
+    emulator::fault(emulator::format("assert(%s) fails", condition), emulator::place(file, (int)line));
+}
+void __tsan___assert_rtn(const char *function, const char *file, int line, const char *condition) {
+    __tsan___assert_fail(condition, file, line, function);
+}
 
 void __sanitizer_cov_trace_pc() {
     if (emulator::counts_file && emulator::current) emulator::record_block(CALLER);

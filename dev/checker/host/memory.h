@@ -17,9 +17,11 @@ struct Region {
     size_t bytes;
     Space space;
     bool read_only;
-    bool awaits_sync; // a kernel has written it, and the host has not waited since
-    int shift = 2;    // a cell watches 1 << shift bytes
-    Cell *cells;      // for races.h; null until a kernel comes
+    bool unset;                             // nothing has written to it since cudaMalloc
+    bool awaits_sync;                       // a kernel has written it, and the host has not waited since
+    uintptr_t arriving_begin, arriving_end; // likewise for asynchronous copies, and the bytes that they wrote
+    int shift = 2;                          // a cell watches 1 << shift bytes
+    Cell *cells;                            // for races.h; null until a kernel comes
     size_t cell_bytes;
     uint32_t last_block; // of shared memory: when the last block that used it started
     size_t row_length;   // of a shared array: its last extent

@@ -146,14 +146,19 @@ struct Conflict {
 static const char *cure(const Conflict &c) {
     bool same_block = time_of(c.earlier) >= block_start;
     if (c.both_update) return "Each reads, changes and writes it, so updates get lost: use atomicAdd, or a reduction.";
+    if (c.earlier_action == ATOMIC && c.later_action == ATOMIC)
+        return "An atomic of a block's scope is atomic only within that block: use the one without _block.";
     if (!same_block && c.earlier_action == WRITE && c.later_action == WRITE)
         return "Give each element to one thread only, or combine the values with atomics.";
     if (!same_block)
         return "Blocks run in any order, and __syncthreads() does not join them: use a second kernel (or a memset "
-               "before "
-               "this one), or __threadfence() and then an atomic counter.";
+               "before this one), or let every thread that wrote pass __threadfence() before an atomic counter says "
+               "so.";
     if (c.earlier_action == WRITE && c.later_action == WRITE && pc_of(c.earlier) == pc_of(c.later))
         return "Give each element to one thread only; if they are meant to take turns, put __syncthreads() between.";
+    if (c.earlier_action != c.later_action && place(pc_of(c.earlier)) == place(pc_of(c.later)))
+        return "Put __syncthreads() between the two. Where one statement does both, read into a variable, "
+               "__syncthreads(), and then write.";
     if (thread_of(c.earlier) / 32 != thread_of(c.later) / 32)
         return "Put __syncthreads() between the two; they are in different warps, so __syncwarp() is not enough.";
     return "Put __syncthreads() between the two, or __syncwarp() if only one warp shares the data: even the lanes of "
@@ -255,6 +260,27 @@ static inline void watch(Region &region, uintptr_t address, size_t size, uintptr
         else if (ACTION == ATOMIC) cell->atomic = me;
         else cell->read[!plainly_ordered(cell->read[0], horizon)] = me | (atomic ? MARKED : 0);
     }
+}
+
+// A shortcut for the commonest access of all: a read of a word of shared memory that was written before the last
+// barrier. Returns whether this was one.
+__attribute__((always_inline)) static inline bool watch_tile_read(Region &region, uintptr_t address, size_t size,
+                                                                  uintptr_t pc) {
+    uintptr_t offset = address - region.begin;
+    if (size != 4 || region.shift != 2 || !region.cells || offset % 4) return false;
+    Cell &cell = region.cells[offset / 4];
+    uint32_t written = time_of(cell.write);
+    if (written < block_start || written >= last_barrier || time_of(cell.atomic) >= last_barrier) return false;
+    cell.read[!plainly_ordered(cell.read[0], block_start)] = stamp(pc);
+    return true;
+}
+
+// Call before an atomic of a block's scope, to which another block's atomics are as plain writes.
+static void watch_scope(const Region *region, uintptr_t address, size_t size, uintptr_t pc) {
+    if (!region || region->space == SHARED || !region->cells || !region->holds(address, size)) return;
+    Access earlier = region->cells[(address - region->begin) >> region->shift].atomic;
+    if (time_of(earlier) >= launch_start && time_of(earlier) < block_start && !ordered(earlier, WRITE))
+        stop(describe({region, address, size, earlier, stamp(pc), ATOMIC, ATOMIC, false}));
 }
 
 } // namespace emulator

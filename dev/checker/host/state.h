@@ -44,6 +44,7 @@ struct Thread {
 struct Kernel {
     const char *name, *signature;
     int most_threads;
+    int registers; // 0 if there is no nvcc to say
     size_t allowed_dynamic_bytes = 48 << 10;
     bool opted_in;
 };
@@ -72,6 +73,11 @@ __attribute__((format(printf, 1, 2))) static string format(const char *pattern, 
     fflush(nullptr);
     fprintf(stderr, "error: %s\n", message.c_str());
     _Exit(status);
+}
+
+static void warn(const string &message) {
+    fflush(stdout);
+    fprintf(stderr, "warning: %s\n", message.c_str());
 }
 
 void unsupported(const char *what) { stop(format("needs a GPU: %s", what), EXIT_NEEDS_GPU); }

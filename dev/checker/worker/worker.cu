@@ -133,12 +133,13 @@ static void open_device() {
     fputs("host\n", replies);
 }
 
+// Returns the number of threads that were launched.
 static std::string act(const std::string &action, const Posed &problem, const Version *version) {
     if (!problem.dry) reset(problem);
     emulator::begin_trial({stream, action == "again", problem.dry});
     problem.launch(version);
     emulator::Outcome outcome = emulator::end_trial();
-    if (problem.dry || outcome.abandoned) return "";
+    if (problem.dry || outcome.abandoned) return std::to_string(outcome.threads);
     require_kernel(problem, outcome.launches);
     if (*outcome.suspicion) verify(problem, (std::string("A likely cause: ") + outcome.suspicion).c_str());
     else if (action != "again") verify(problem, outcome.launches ? "" : NO_KERNEL);
@@ -146,7 +147,7 @@ static std::string act(const std::string &action, const Posed &problem, const Ve
         verify(problem,
                "It was right a moment ago, with other inputs and the threads in the opposite order: does it reuse "
                "an earlier output, or race, by counting on the order of blocks or of atomics?");
-    return "";
+    return std::to_string(outcome.threads);
 }
 
 #endif

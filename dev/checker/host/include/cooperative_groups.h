@@ -27,6 +27,12 @@ struct thread_block : thread_group {
     static dim3 group_dim() { return blockDim; }
 };
 inline thread_block this_thread_block() { return {}; }
+template <unsigned MOST_THREADS = 1024>
+struct block_tile_memory {};
+template <unsigned MOST_THREADS>
+thread_block this_thread_block(block_tile_memory<MOST_THREADS> &) {
+    return {};
+}
 
 struct grid_group {
     typedef unsigned long long Count;

@@ -31,5 +31,6 @@
 #include "device_atomic_functions.h"
 #include "device_functions.h"
 #include "math_functions.h"
+#include "tuning_hints.h"
 
 #endif

@@ -12,13 +12,17 @@
     DO(cudaErrorInvalidValue, 1, "invalid argument")                                                                   \
     DO(cudaErrorMemoryAllocation, 2, "out of memory")                                                                  \
     DO(cudaErrorInvalidConfiguration, 9, "invalid configuration argument")                                             \
+    DO(cudaErrorInvalidMemcpyDirection, 21, "invalid copy direction for memcpy")                                       \
     DO(cudaErrorInsufficientDriver, 35, "the driver is too old")                                                       \
     DO(cudaErrorNoDevice, 100, "no device")                                                                            \
     DO(cudaErrorInvalidDevice, 101, "invalid device ordinal")                                                          \
     DO(cudaErrorNoKernelImageForDevice, 209, "no kernel image for the device")                                         \
     DO(cudaErrorUnsupportedPtxVersion, 222, "unsupported PTX version")                                                 \
     DO(cudaErrorNotReady, 600, "device not ready")                                                                     \
+    DO(cudaErrorIllegalAddress, 700, "an illegal memory access was encountered")                                       \
     DO(cudaErrorLaunchOutOfResources, 701, "too many resources requested for launch")                                  \
+    DO(cudaErrorAssert, 710, "device-side assert triggered")                                                           \
+    DO(cudaErrorLaunchFailure, 719, "unspecified launch failure")                                                      \
     DO(cudaErrorUnknown, 999, "unknown error")
 #define HOST_ERROR_NUMBER(name, number, text) name = (number),
 typedef enum cudaError { HOST_ERRORS(HOST_ERROR_NUMBER) } cudaError_t;
@@ -87,8 +91,6 @@ inline cudaError_t cudaGetDevice(int *device) { return *device = 0, cudaSuccess;
 inline cudaError_t cudaDeviceReset() { return cudaDeviceSynchronize(); }
 inline cudaError_t cudaDriverGetVersion(int *version) { return *version = CUDART_VERSION, cudaSuccess; }
 inline cudaError_t cudaRuntimeGetVersion(int *version) { return cudaDriverGetVersion(version); }
-inline cudaError_t cudaProfilerStart() { return cudaSuccess; }
-inline cudaError_t cudaProfilerStop() { return cudaSuccess; }
 inline cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
     return *free = *total = cudaDeviceProp().totalGlobalMem, cudaSuccess;
 }
@@ -118,6 +120,8 @@ inline cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned, 
 inline cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
 inline cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
 cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest);
+#define CUDART_CB
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void *), void *data);
 
 cudaError_t cudaEventCreate(cudaEvent_t *event, unsigned flags = 0);
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream = nullptr);
@@ -133,7 +137,6 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *executable, cudaGraph
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream);
 cudaError_t cudaGraphDestroy(cudaGraph_t graph);
 inline cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) { return cudaGraphDestroy(executable); }
-inline cudaError_t cudaGraphUpload(cudaGraphExec_t, cudaStream_t) { return cudaSuccess; }
 template <class... Unused>
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t *executable, cudaGraph_t graph, Unused...) {
     return cudaGraphInstantiateWithFlags(executable, graph);
@@ -184,10 +187,6 @@ template <class T>
 cudaError_t cudaMallocPitch(T **memory, size_t *pitch, size_t width, size_t height) {
     return cudaMalloc(memory, height * (*pitch = (width + 511) / 512 * 512));
 }
-template <class... Unused>
-cudaError_t cudaMemPrefetchAsync(Unused...) {
-    return cudaSuccess;
-}
 cudaError_t cudaFree(void *memory);
 cudaError_t cudaFreeAsync(void *memory, cudaStream_t stream);
 inline cudaError_t cudaFreeHost(void *memory) { return cudaFree(memory); }
@@ -202,6 +201,9 @@ cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_
 cudaError_t cudaMemcpy2D(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t height,
                          cudaMemcpyKind kind);
 inline cudaError_t cudaMemset(void *to, int byte, size_t bytes) { return cudaMemsetAsync(to, byte, bytes); }
+inline cudaError_t cudaMemset2D(void *to, size_t pitch, int byte, size_t width, size_t height) {
+    return cudaMemset2DAsync(to, pitch, byte, width, height);
+}
 inline cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, cudaMemcpyKind kind) {
     return cudaMemcpy2D(to, bytes, from, bytes, bytes, 1, kind);
 }
@@ -234,12 +236,6 @@ cudaError_t cudaMemcpyFromSymbolAsync(void *to, T &symbol, size_t bytes, size_t 
 // ---- Kernels ----
 
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize, cudaFuncAttributePreferredSharedMemoryCarveout };
-enum cudaFuncCache {
-    cudaFuncCachePreferNone,
-    cudaFuncCachePreferShared,
-    cudaFuncCachePreferL1,
-    cudaFuncCachePreferEqual
-};
 enum { cudaSharedmemCarveoutDefault = -1, cudaSharedmemCarveoutMaxL1 = 0, cudaSharedmemCarveoutMaxShared = 100 };
 struct cudaFuncAttributes {
     int ptxVersion = 80, binaryVersion = 80, maxThreadsPerBlock = 1024, numRegs = 32;
@@ -259,10 +255,6 @@ cudaError_t cudaFuncSetAttribute(Kernel *kernel, cudaFuncAttribute which, int va
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attributes, Kernel *) {
     return *attributes = {}, cudaSuccess;
-}
-template <class Kernel>
-cudaError_t cudaFuncSetCacheConfig(Kernel *, cudaFuncCache) {
-    return cudaSuccess;
 }
 template <class Kernel>
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, Kernel, int threads, size_t shared_bytes) {
@@ -296,6 +288,19 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(
     emulator::start({config->gridDim, config->blockDim, config->dynamicSmemBytes, config->stream}, kernel,
                     (Parameters)arguments...);
     return cudaPeekAtLastError();
+}
+template <class... Parameters>
+cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void **arguments,
+                             size_t shared_bytes = 0, cudaStream_t stream = nullptr) {
+    struct InOrder { // braces evaluate from left to right, as a call need not
+        InOrder(const emulator::Launch &launch, void (*kernel)(Parameters...), Parameters... values) {
+            emulator::start(launch, kernel, values...);
+        }
+    } started{{grid, block, shared_bytes, stream}, kernel, *(Parameters *)*arguments++...};
+    return cudaPeekAtLastError();
+}
+inline cudaError_t cudaLaunchKernel(const void *, dim3, dim3, void **, size_t = 0, cudaStream_t = nullptr) {
+    emulator::unsupported("cudaLaunchKernel is given a void *; without that cast, the host can run it");
 }
 template <class... Unused>
 cudaError_t cudaLaunchCooperativeKernel(Unused...) {

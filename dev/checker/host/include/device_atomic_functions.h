@@ -1,4 +1,4 @@
-// The atomics, for the types that a GPU has them for. ../atomics.h defines them.
+// The atomics, for the types that a GPU has them for. ../arithmetic.h defines them.
 #ifndef HOST_DEVICE_ATOMIC_FUNCTIONS_H
 #define HOST_DEVICE_ATOMIC_FUNCTIONS_H
 

@@ -140,6 +140,7 @@ struct Trial {
 };
 struct Outcome {
     int launches;
+    double threads;        // of all the launches
     bool abandoned;        // a block waited for one that this order runs later
     const char *suspicion; // what is allowed, but may explain a wrong answer; or ""
 };

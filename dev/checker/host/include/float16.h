@@ -77,6 +77,10 @@ Float16x2<M> operator-(Float16x2<M> a) {
     inline H __float2##name##_##mode(float x) { return {x, emulator::mode}; }                                          \
     inline H __int2##name##_##mode(int x) { return {x, emulator::mode}; }                                              \
     inline H __uint2##name##_##mode(unsigned x) { return {x, emulator::mode}; }                                        \
+    inline H __short2##name##_##mode(short x) { return {x, emulator::mode}; }                                          \
+    inline H __ushort2##name##_##mode(unsigned short x) { return {x, emulator::mode}; }                                \
+    inline H __ll2##name##_##mode(long long x) { return {x, emulator::mode}; }                                         \
+    inline long long __##name##2ll_##mode(H x) { return __float2ll_##mode(x); }                                        \
     inline int __##name##2int_##mode(H x) { return __float2int_##mode(x); }                                            \
     inline unsigned __##name##2uint_##mode(H x) { return __float2uint_##mode(x); }
 
@@ -116,10 +120,18 @@ Float16x2<M> operator-(Float16x2<M> a) {
     HOST_BINARY16(H, H2, __hdiv, __h2div, a / b)                                                                       \
     HOST_BINARY16(H, H2, __hadd_rn, __hadd2_rn, a + b)                                                                 \
     HOST_BINARY16(H, H2, __hmul_rn, __hmul2_rn, (a * b))                                                               \
+    HOST_BINARY16(H, H2, __hsub_rn, __hsub2_rn, a - b)                                                                 \
+    HOST_BINARY16(H, H2, __hadd_sat, __hadd2_sat, __saturatef(a + b))                                                  \
+    HOST_BINARY16(H, H2, __hsub_sat, __hsub2_sat, __saturatef(a - b))                                                  \
+    HOST_BINARY16(H, H2, __hmul_sat, __hmul2_sat, __saturatef((a * b)))                                                \
+    HOST_BINARY16(H, H2, __hmax_nan, __hmax2_nan, isunordered((float)a, (float)b) ? NAN : fmaxf(a, b))                 \
+    HOST_BINARY16(H, H2, __hmin_nan, __hmin2_nan, isunordered((float)a, (float)b) ? NAN : fminf(a, b))                 \
     HOST_BINARY16(H, H2, __hmax, __hmax2, fmaxf(a, b))                                                                 \
     HOST_BINARY16(H, H2, __hmin, __hmin2, fminf(a, b))                                                                 \
     inline H __hfma(H a, H b, H c) { return (double)(float)a * (float)b + (float)c; }                                  \
     inline H2 __hfma2(H2 a, H2 b, H2 c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; }                     \
+    inline H __hfma_relu(H a, H b, H c) { return __hmax_nan(__hfma(a, b, c), 0); }                                     \
+    inline H2 __hfma2_relu(H2 a, H2 b, H2 c) { return __hmax2_nan(__hfma2(a, b, c), {0, 0}); }                         \
     HOST_UNARY16(H, H2, __hneg, __hneg2, -a)                                                                           \
     HOST_UNARY16(H, H2, __habs, __habs2, fabsf(a))                                                                     \
     HOST_UNARY16(H, H2, hexp, h2exp, expf(a))                                                                          \
@@ -142,6 +154,9 @@ Float16x2<M> operator-(Float16x2<M> a) {
     HOST_COMPARISON16(H, H2, gt, >)                                                                                    \
     HOST_COMPARISON16(H, H2, ge, >=)                                                                                   \
     inline bool __hne(H a, H b) { return __hlt(a, b) || __hgt(a, b); }                                                 \
+    inline H2 __hne2(H2 a, H2 b) { return {__hne(a.x, b.x), __hne(a.y, b.y)}; }                                        \
+    inline bool operator==(H2 a, H2 b) { return __hbeq2(a, b); }                                                       \
+    inline H2 __hisnan2(H2 a) { return {isnan((float)a.x), isnan((float)a.y)}; }                                       \
     inline bool __hisnan(H a) { return isnan((float)a); }                                                              \
     inline int __hisinf(H a) { return isinf((float)a) ? ((float)a < 0 ? -1 : 1) : 0; }                                 \
     H atomicAdd(H *, H);                                                                                               \
