@@ -95,9 +95,9 @@ inline Words gpu_libraries(const string &file) {
 
 // Gives every name that the object defines an ending of its own, but for the table of versions. Two files may then both
 // have a `kernel`, a `launch<16>` or a `main`.
-inline Ran keep_apart(const string &object, const string &ending) {
+inline void keep_apart(const string &object, const string &ending) {
     Ran names = run_program({"nm", "-P", "--defined-only", object});
-    if (!names.ok) return names;
+    if (!names.ok) throw Error{names.said};
     std::set<string> renamings;
     for (const string &line : split(names.said, "\n")) {
         string name = split(line)[0];
@@ -105,7 +105,8 @@ inline Ran keep_apart(const string &object, const string &ending) {
             renamings.insert(name + " " + name + "." + ending);
     }
     write_file(object + ".names", join({renamings.begin(), renamings.end()}, "\n") + "\n");
-    return run_program({"objcopy", "--redefine-syms=" + object + ".names", object});
+    Ran renamed = run_program({"objcopy", "--redefine-syms=" + object + ".names", object});
+    if (!renamed.ok) throw Error{renamed.said};
 }
 
 inline Words prerequisites_in(const string &rule) {
@@ -115,12 +116,17 @@ inline Words prerequisites_in(const string &rule) {
     return files;
 }
 
-// Sets source.gpu_object, or returns why not. A program keeps its names, and gets no second try.
-inline Ran compile_for_gpu(Source &source, bool program) {
-    string folder = work_folder(source.file), unit = folder + "gpu.cu",
-           object = folder + (program ? "program.o" : "gpu.o");
-    Words command = nvcc_command() +
-                    Words{"-Xptxas=-v", "-Xcompiler=-fPIC", "-MMD", "-MF", object + ".d", "-c", unit, "-o", object};
+// A program keeps its names, and gets no second try. Where only nvcc's verdict and the kernels' registers are wanted,
+// the host compiler need not generate code, and the object is an empty file.
+enum Contents { VERSIONS, PROGRAM };
+enum Wanted { VERDICT, OBJECT };
+
+// Sets source.gpu_object, or returns why not.
+inline Ran compile_for_gpu(Source &source, Contents contents, Wanted wanted) {
+    string folder = work_folder(source.file), unit = folder + "gpu.cu";
+    string object = folder + (wanted == VERDICT ? "verdict.o" : contents == PROGRAM ? "program.o" : "gpu.o");
+    Words command = nvcc_command() + Words{wanted == OBJECT ? "-Xcompiler=-fPIC" : "-Xcompiler=-fsyntax-only"} +
+                    Words{"-Xptxas=-v", "-MMD", "-MF", object + ".d", "-c", unit, "-o", object};
     FileLock lock(folder + "lock");
     string recipe = join(command) + source.file + read_file(variable("BUILD") + "/gpu.flags");
     if (!is_fresh(object, recipe)) {
@@ -128,15 +134,15 @@ inline Ran compile_for_gpu(Source &source, bool program) {
         string text = read_file(source.file);
         write_file(unit, as_it_is(source.file));
         Ran ran = run_program(command);
-        bool released = !ran.ok && !program;
+        bool released = !ran.ok && contents == VERSIONS;
         if (released) {
             write_file(unit, as_released(source.file));
             Ran second = run_program(command);
             if (second.ok || !has(text, "#include")) ran = second;
         }
         if (!ran.ok) return {false, users_messages(ran.said)};
-        if (Ran apart = program ? ran : keep_apart(object, digest(absolute(source.file))); !apart.ok)
-            throw Error{apart.said};
+        if (wanted == VERDICT) write_file(object, "");
+        else if (contents == VERSIONS) keep_apart(object, digest(absolute(source.file)));
         Words inputs = {source.file};
         for (const string &input : prerequisites_in(read_file(object + ".d")))
             if (input != unit && !has(input, "/include/")) inputs.push_back(input);
@@ -159,7 +165,8 @@ inline Ran run_make(const Words &targets) {
 }
 
 // A whole ladder is the unit that the trainer links. If that does not compile, its files are tried alone.
-inline void compile_all_for_gpu(vector<Source> &sources, bool trainer_too) {
+inline void compile_all_for_gpu(vector<Source> &sources, Wanted wanted) {
+    bool trainer_too = wanted == OBJECT;
     std::map<string, size_t> chosen;
     for (const Source &source : sources) chosen[source.ladder]++;
     Words units;
@@ -176,7 +183,7 @@ inline void compile_all_for_gpu(vector<Source> &sources, bool trainer_too) {
     in_parallel(sources.size(), [&](size_t i) {
         Source &source = sources[i];
         if (is_file(source.gpu_object) || !source.undecided() || (source.file == TRAINER && !trainer_too)) return;
-        Ran ran = source.file == TRAINER ? Ran{false, users_messages(said)} : compile_for_gpu(source, false);
+        Ran ran = source.file == TRAINER ? Ran{false, users_messages(said)} : compile_for_gpu(source, VERSIONS, wanted);
         if (!ran.ok) source.decide(DID_NOT_COMPILE, ran.said);
     });
 }
@@ -194,7 +201,8 @@ inline Words host_flags() {
                           "-mllvm -tsan-instrument-func-entry-exit=0 -mllvm -disable-block-placement");
     if (!variable("SANITIZE").empty()) flags.push_back("-fsanitize=alignment,array-bounds,shift-exponent");
 #else
-    flags = flags + split("-fsanitize-coverage=trace-pc -fno-tree-sra -fno-thread-jumps -fno-reorder-blocks");
+    flags = flags +
+            split("-fsanitize-coverage=trace-pc -fno-tree-sra -fno-tree-sink -fno-thread-jumps -fno-reorder-blocks");
     if (__GNUC__ >= 11)
         flags = flags + split("--param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0");
     if (!variable("SANITIZE").empty()) flags.push_back("-fsanitize=alignment,bounds,shift-exponent");

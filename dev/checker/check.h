@@ -99,7 +99,7 @@ inline vector<Source> time_with_rivals(Judge &judge, const Choices &choices, vec
     same.precisions.clear();
     for (const Entry *entry : entries_of(sources))
         if (!entry->timings.empty()) same.precisions = same.precisions + entry->precisions;
-    compile_all_for_gpu(rivals, true);
+    compile_all_for_gpu(rivals, OBJECT);
     Judge(same).time(rivals);
     Judge::conclude(rivals);
     Entries all = entries_of(sources);

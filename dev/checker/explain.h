@@ -111,7 +111,7 @@ inline bool explain_versions(const Choices &choices, Words &kernels) {
     vector<Words> texts(sources.size()), objects(sources.size());
     in_parallel(sources.size(), [&](size_t i) {
         Source &source = sources[i];
-        Ran ran = have_nvcc() && source.undecided() ? compile_for_gpu(source, source.file == TRAINER) : Ran{true, ""};
+        Ran ran = have_nvcc() && source.undecided() ? compile_for_gpu(source, VERSIONS, VERDICT) : Ran{true, ""};
         if (!ran.ok) source.decide(DID_NOT_COMPILE, ran.said);
         if (!source.undecided() || !build_host_worker(source)) return;
         Session session(source.host_worker, choices.timeout);

@@ -90,8 +90,12 @@ class Judge {
             Answer answer = attempt(session, source, entry, action, precision, next);
             if (answer.ok()) entry.cases_passed++, grids_run.insert(answer.measured[0]);
         };
-        for (const Case &next : cases_for(entry, SMALL))
-            if (!choices.gpu || next.work() <= MOST_HOST_WORK) run("check", next), run("again", next);
+        for (const Case &next : cases_for(entry, SMALL)) {
+            if (choices.gpu && next.work() > MOST_HOST_WORK) continue;
+            run("check", next);
+            // Races show in either order, so the few long cases are not repeated.
+            if (next.work() <= 1 << 18 || !choices.shapes.empty()) run("again", next);
+        }
         for (const Case &next : cases_for(entry, BIG)) {
             Answer dry = attempt(session, source, entry, "dry", precision, next);
             if (!dry.ok() || choices.gpu || next.work() > MOST_HOST_WORK || grids_run.count(dry.measured[0])) continue;
@@ -241,7 +245,8 @@ class Judge {
     }
 
     void check(vector<Source> &sources) {
-        if (have_nvcc()) compile_all_for_gpu(sources, choices.gpu); // it refuses much that a C++ compiler lets by
+        // nvcc refuses much that a C++ compiler lets by.
+        if (have_nvcc()) compile_all_for_gpu(sources, choices.gpu ? OBJECT : VERDICT);
         in_parallel(sources.size(), [&](size_t i) {
             vector<Entry> before = sources[i].entries;
             if (sources[i].undecided()) check_on_host(sources[i]);

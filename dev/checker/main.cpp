@@ -14,7 +14,7 @@ static void copy_if_changed(const string &from, const string &to) {
 static int object_command(const string &out, const string &file) {
     if (!is_file(file)) bad_usage("cannot read " + file + "; give the path of a .cu file");
     Source source(file);
-    Ran ran = compile_for_gpu(source, false);
+    Ran ran = compile_for_gpu(source, VERSIONS, OBJECT);
     if (!ran.ok) throw Error{file + " does not compile:\n" + ran.said};
     copy_if_changed(source.gpu_object, out);
     return 0;

@@ -26,7 +26,9 @@ inline string build_program(Source &source, bool for_gpu, const Words &extra = {
     string program = work_folder(source.file) + (for_gpu ? "gpu_program" : "host_program");
     Words defines, objects;
     for (const string &word : extra) (starts(word, "-") ? defines : objects).push_back(word);
-    Ran ran = have_nvcc() && extra.empty() && source.undecided() ? compile_for_gpu(source, true) : Ran{true, ""};
+    Ran ran = have_nvcc() && extra.empty() && source.undecided()
+                  ? compile_for_gpu(source, PROGRAM, for_gpu ? OBJECT : VERDICT)
+                  : Ran{true, ""};
     if (ran.ok && for_gpu && source.undecided())
         ran = link_program(program, nvcc_command(), {source.gpu_object}, gpu_libraries(source.file));
     if (!ran.ok) source.decide(DID_NOT_COMPILE, ran.said);

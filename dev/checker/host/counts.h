@@ -24,6 +24,7 @@ static vector<Event> traces[32];
 // ---- The order of the basic blocks: each loop's are together, and come before what follows the loop ----
 
 struct Node {
+    uintptr_t pc;
     const Site *site;
     vector<int> next;
     int rank, loop_end;
@@ -78,12 +79,19 @@ static vector<Event> &my_trace() {
     return trace;
 }
 
-static void record_block(uintptr_t pc) {
+// The graph of the blocks grows as threads take its edges.
+static int node_after(int from, uintptr_t pc) {
+    for (int next : nodes[from].next)
+        if (nodes[next].pc == pc) return next;
     static std::unordered_map<uintptr_t, int> node_at;
     int &node = node_at[pc];
-    if (!node) node = (int)nodes.size(), nodes.push_back({site_from(pc), {}, 0, 0});
-    vector<int> &next = nodes[current->node].next;
-    if (std::find(next.begin(), next.end(), node) == next.end()) next.push_back(node), nodes_ranked = false;
+    if (!node) node = (int)nodes.size(), nodes.push_back({pc, site_from(pc), {}, 0, 0});
+    nodes[from].next.push_back(node), nodes_ranked = false;
+    return node;
+}
+
+static void record_block(uintptr_t pc) {
+    int node = node_after(current->node, pc);
     my_trace().push_back({(uintptr_t)node, pc, TRAFFICS, 0});
     current->node = node;
 }
