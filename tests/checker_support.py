@@ -41,3 +41,9 @@ class Ladders(Case):
             shutil.copytree(ROOT / name, self.root / name)
         for name in ("Makefile", "train_mlp_cpu.c", "dev/dev.mk"):
             shutil.copy2(ROOT / name, self.root / name)
+        # These take half a minute to compile. They keep their times, so make still rebuilds any that is stale.
+        for name in ("flags", "main.o", "reference.o", "host/runtime.o", "host/worker.o"):
+            built, copy = ROOT / BUILD / "dev" / name, self.root / "build/dev" / name
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            if built.exists():
+                shutil.copy2(built, copy)

@@ -5,13 +5,16 @@ import json
 import re
 import shutil
 import sys
+import unittest
 
 from tests.checker_support import HOST, KERNELS, OPS, Ladders
-from tests.support import NVCC, ROOT, needs_gpu, needs_nvcc
+from tests.support import CAPABILITY, ROOT, needs_gpu, needs_nvcc
 
 VERDICTS = {"right": "passed", "wrong": "wrong", "does_not_build": "did_not_compile"}
 RACE = r"(?s)^race in \w+ on .*{0}.*thread .*\.cu:\d+.*thread .*\.cu:\d+\n.*{1}"
 REASONS = {
+    "update_capped_grid": "column 262144",
+    "reduce_block_atomic": RACE.format("sums, in global", "without _block"),
     "matmul_half_product": "must be fp32",
     "matmul_no_kernel": "launches no kernel",
     "matmul_race_no_barrier": RACE.format("As, in shared", "__syncthreads"),
@@ -52,10 +55,24 @@ class Grading(Ladders):
 class Verdicts(Grading):
     def test_each_kernel_gets_its_folders_verdict(self):
         """On a GPU if there is one, where the rows have a speed as well."""
-        rows = self.assert_verdicts(VERDICTS if NVCC else ["right", "wrong"])
+        rows = self.assert_verdicts(["right", "wrong"], *([] if CAPABILITY else [HOST]))
         self.assertEqual(rows["right/matmul_tiled.cu"]["bank_conflicts"], "0")
         self.assertIn("bank conflicts", rows["right/matmul_bank_conflicts.cu"]["largest_loss"])
         self.assertIn("uncoalesced", rows["right/update_uncoalesced.cu"]["largest_loss"])
+
+    @needs_nvcc
+    def test_nvcc_has_the_last_word_on_what_compiles(self):
+        self.assert_verdicts(["does_not_build"])
+
+    @needs_nvcc
+    def test_nvcc_says_how_many_registers_a_block_needs(self):
+        (version,) = self.results(f"KERNEL={KERNELS / 'nvcc/update_many_registers.cu'}", "HOST=1", ok=False).values()
+        self.assertRegex(version["reason"], r"1024 threads, of \d+ registers each")
+
+    @needs_nvcc
+    @unittest.skipIf(CAPABILITY, "this machine's GPU decides")
+    def test_with_no_gpu_the_verdict_is_a_recent_ones(self):
+        self.results(f"KERNEL={KERNELS / 'nvcc/update_ampere.cu'}", "SHAPE=5")
 
     def test_a_files_name_is_no_formula_and_a_broken_file_stops_no_other(self):
         self.write("class/=1+1, b.cu", "\x00} oops")
@@ -250,6 +267,10 @@ class InTheProject(Ladders):
         self.write("copy/dev/scale/04_off.cu", SCALE["01_naive.cu"].replace("naive", "off").replace("2 *", "3 *"))
         found = {name: version["result"] for (_, name), version in self.results(HOST, "OP=scale", ok=False).items()}
         self.assertEqual(found, {"naive": "passed", "mine": "passed", "broken": "did_not_compile", "off": "wrong"})
+        self.write("copy/train_mlp.cu", "")
+        planned = self.make("-n", "train_mlp", "NVCC=true", "ARCH=75").stdout
+        self.assertIn("dev/gpu/relu.o", planned)
+        self.assertNotRegex(planned, "scale|dev/checker")
         self.assertEqual(self.make(HOST, "explain", "OP=scale", "NAME=mine", "JSON=counts.json").returncode, 0)
         self.assertEqual(json.loads((self.root / "counts.json").read_text())["kernels"][0]["global_load_sectors"], 100)
 

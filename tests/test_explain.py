@@ -21,9 +21,12 @@ class Programs(Ladders):
         self.assertNotIn("on the host", done.stderr)
 
     def test_each_mistake_is_named(self):
-        self.assertEqual(self.make("cuda", FAULTS, HOST, "ARGS=none").returncode, 0)
+        for fault, pattern in (("none", r"\ARunning on the host.*\n\Z"), ("unset", "warning: .*fresh, which nothing")):
+            done = self.make("cuda", FAULTS, HOST, f"ARGS={fault}")
+            self.assertEqual(done.returncode, 0)
+            self.assertRegex(done.stderr, pattern)
         for fault, pattern in {
-            "overrun": r"thread \(36,0,0\) of block \(1,0,0\).* element 100 of on_device.*\nat .*faults.cu:4",
+            "overrun": r"thread \(36,0,0\) of block \(1,0,0\).* element 100 of on_device.*\nat .*faults.cu:5",
             "host_pointer": "host pointer",
             "device_pointer": "host code: reads element 3 of on_device",
             "freed": "after it was freed",
@@ -35,6 +38,8 @@ class Programs(Ladders):
             "elements_for_bytes": "staged.*third value",
             "early_total": "race in count on total",
             "two_barriers": "every thread must reach the same",
+            "assert": r"thread \(7,0,0\).*assert\(threadIdx.x < count\) fails",
+            "early_read": "element 9 of pinned while an asynchronous copy",
             "ptx": "needs a GPU: PTX",
         }.items():
             with self.subTest(fault):

@@ -1,4 +1,5 @@
 // A first program's usual mistakes. The argument chooses one.
+#include <cassert>
 #include <string>
 
 __global__ void add_one(float *data) { data[blockIdx.x * blockDim.x + threadIdx.x] += 1; }
@@ -22,12 +23,15 @@ __global__ void two_barriers(float *data) {
     else *data = 0, __syncthreads();
 }
 __global__ void ptx(float *data) { asm volatile("st.f32 [%0], 1.0;" ::"l"(data)); }
+__global__ void insist(int count) { assert(threadIdx.x < count); }
 
 int main(int, char **arguments) {
     std::string fault = arguments[1];
-    float on_host[100] = {}, *on_device, *managed;
+    float on_host[100] = {}, *on_device, *managed, *pinned, *fresh;
     cudaMalloc(&on_device, sizeof on_host);
     cudaMallocManaged(&managed, sizeof on_host);
+    cudaMallocHost(&pinned, sizeof on_host);
+    cudaMalloc(&fresh, sizeof on_host);
     cudaMemcpy(on_device, on_host, sizeof on_host, cudaMemcpyHostToDevice);
     if (fault == "none") add_one<<<2, 50>>>(on_device);
     if (fault == "overrun") add_one<<<2, 64>>>(on_device);
@@ -42,6 +46,11 @@ int main(int, char **arguments) {
     if (fault == "elements_for_bytes") stage<<<1, 64, 64>>>(on_device);
     if (fault == "early_total") count<<<1, 64>>>(on_device);
     if (fault == "two_barriers") two_barriers<<<1, 64>>>(on_device);
+    if (fault == "assert") insist<<<1, 8>>>(7);
+    if (fault == "unset") add_one<<<1, 32>>>(fresh);
+    if (fault == "early_read" || fault == "none") cudaMemcpyAsync(pinned, on_device, 40, cudaMemcpyDeviceToHost);
+    if (fault == "early_read") on_host[0] = pinned[9];
+    if (fault == "none") pinned[10] = 0;
     if (fault == "ptx") ptx<<<1, 1>>>(on_device);
     printf("%g\n", on_host[0]);
 }

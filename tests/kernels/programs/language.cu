@@ -2,6 +2,7 @@
 #include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
 #include <cooperative_groups/scan.h>
+#include <cuda/atomic>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <iostream>
@@ -47,12 +48,16 @@ __global__ void numbers(float tiny) {
     half2 pair = __hfma2(__floats2half2_rn(2048, 3), __float2half2_rn(1), __float2half2_rn(1));
     EXPECT(__low2float(pair) == 2048 && __high2float(pair * pair) == 16 && __hisinf(__float2half(1e5f)));
     EXPECT(__half2float(__float2half_ru(tiny)) == 0x1p-24f && __bfloat162float(__float2bfloat16(257)) == 256);
+    half2 clamped = __hadd2_sat(pair, __floats2half2_rn(-3000, 0));
+    EXPECT(clamped == __halves2half2(CUDART_ZERO_FP16, CUDART_ONE_FP16));
+    EXPECT(__hisnan(__hmax_nan(CUDART_NAN_FP16, CUDART_ONE_FP16)) &&
+           !__hisnan(__hmax(CUDART_NAN_FP16, CUDART_ONE_FP16)));
     EXPECT(weights[2] == 30 && bias == 5);
 }
 
 struct Totals {
     unsigned wraps, bits, lock;
-    int least, guarded;
+    int least, guarded, counted, swapped;
     double sum;
     half2 halves;
 };
@@ -61,6 +66,10 @@ __global__ void atomics(Totals *totals) {
     int t = blockIdx.x * blockDim.x + threadIdx.x;
     atomicInc(&totals->wraps, 9), atomicOr(&totals->bits, 1u << t % 5), atomicMin(&totals->least, -t);
     atomicAdd(&totals->sum, 0.5), atomicAdd(&totals->halves, __floats2half2_rn(1, 2));
+    cuda::atomic_ref<int, cuda::thread_scope_device> counted(totals->counted), swapped(totals->swapped);
+    counted.fetch_add(2, cuda::memory_order_relaxed);
+    for (int seen = swapped.load(); !swapped.compare_exchange_weak(seen, seen + 3);) {
+    }
     while (atomicCAS(&totals->lock, 0u, 1u)) {
     }
     __threadfence();
@@ -103,7 +112,9 @@ int main() {
     float given[4] = {10, 20, 30, 40}, *out;
     cudaMemcpyToSymbol(weights, given, sizeof given);
     warps<<<1, 64>>>(NAN);
-    numbers<<<1, 1>>>(1e-10f);
+    float tiny = 1e-10f;
+    void *arguments[] = {&tiny};
+    cudaLaunchKernel(numbers, 1, 1, arguments);
     Totals *totals;
     cudaMallocManaged(&totals, sizeof(Totals));
     memset((void *)totals, 0, sizeof(Totals));
@@ -111,7 +122,8 @@ int main() {
     hand_over<<<1, 64>>>();
     cudaDeviceSynchronize();
     bool right = totals->wraps == 3 && totals->bits == 31 && totals->least == -122 && totals->sum == 61.5 &&
-                 totals->guarded == 123 && __high2float(totals->halves) == 246 && answer == 42;
+                 totals->guarded == 123 && totals->counted == 246 && totals->swapped == 369 &&
+                 __high2float(totals->halves) == 246 && answer == 42;
 
     cudaMalloc((void **)&out, 64 * sizeof(float));
     dim3 gridDim(1), blockDim(64);
