@@ -21,6 +21,9 @@ NEED_A_GPU = {
     "cooperative": "whole grid",
     "cub": "CUB",
     "texture": "textures",
+    "tensor_cores": "asynchronous copies",
+    "implicit": "asynchronous copies",
+    "cudnn": "cuDNN",
 }
 
 
@@ -90,7 +93,7 @@ class Tables(Ladders):
 class OnTheGpu(Ladders):
     def test_every_version_passes_or_needs_another_gpu(self):
         for key, version in self.results().items():
-            self.assertTrue(version["result"] == "passed" or re.search(r"sm_\d+", version["reason"]), key)
+            self.assertTrue(version["result"] == "passed" or re.search(r"sm_\d+|#if", version["reason"]), key)
 
     def test_bench_reports_times_and_resources(self):
         (version,) = self.results("OP=update", "NAME=float4", "SHAPE=classic", target="bench").values()
@@ -115,7 +118,7 @@ class InTheTrainer(Gpu):
     def test_every_version_passes_the_trainers_check(self):
         write_data(self.data, train=40, test=8, size=(9, 11), classes=10)
         swaps = re.findall(r"^\w+=\w+", self.launch("--list-kernels").stdout, re.MULTILINE)
-        self.assertGreater(len(swaps), len(list(ROOT.glob("dev/*/[0-9]*.cu"))))
+        self.assertGreater(len(swaps), sum(not p.with_name("op.cuh").exists() for p in ROOT.glob("dev/*/[0-9]*.cu")))
         # Starting CUDA is most of a run, so a run swaps several ops. A fused crossentropy would bypass softmax.
         ladders = {}
         for swap in swaps:

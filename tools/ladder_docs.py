@@ -85,7 +85,9 @@ def chart(results: list[Result], device: str) -> str:
 def main(path: str) -> int:
     try:
         run = json.loads(Path(path).expanduser().read_text())
-        results, device, sizes = run["versions"], run["device"], run["sizes"]
+        results, device = run["versions"], run["device"]
+        # An op that the trainers do not know has a page of its own.
+        sizes = {op: names for op, names in run["sizes"].items() if not Path("dev", op, "op.cuh").exists()}
         large = {op for op in sizes for _, timing in timed(results, op) if timing["workload"] == "large"}
         whole = run["ok"] and large == set(sizes)
     except (OSError, ValueError, KeyError, TypeError):
