@@ -99,7 +99,7 @@ __device__ inline float quick_reciprocal(float x) {
 
 // No instruction: it only hides a value's origin from the optimizer.
 __device__ inline uint32_t opaque(uint32_t value) {
-    asm("" : "+r"(value));
+    asm volatile("" : "+r"(value));
     return value;
 }
 
@@ -171,8 +171,10 @@ __device__ inline void prefetch_to_l2(const void *line) { asm volatile("prefetch
 // launched. Nor are they under CUDA 12.0, which lacks st.async.
 const bool HAS_ASYNC_STORES = CUDART_VERSION >= 12010;
 #if __CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1200
+#define CODE_HAS_CLUSTERS true
 #define CLUSTER_ASM(...) asm volatile(__VA_ARGS__)
 #else
+#define CODE_HAS_CLUSTERS false
 #define CLUSTER_ASM(...)
 #endif
 

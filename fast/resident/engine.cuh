@@ -1,27 +1,29 @@
 // The `resident` engine: a whole chunk of steps in one kernel, for networks whose weights and moments fit in the GPU's
-// registers. kernel.cuh takes any of them, and cluster/ is a faster special case.
+// registers. kernel.cuh takes any of them, and shallow/ is a faster special case.
 #ifndef FAST_RESIDENT_ENGINE_CUH
 #define FAST_RESIDENT_ENGINE_CUH
 
 #include "../prefetch.cuh"
 
-#include "cluster/kernel.cuh"
 #include "kernel.cuh"
 #include "planner.h"
+#include "shallow/launch.cuh"
 
 static thread_local struct {
-    cluster::Choice in_cluster;
-    Resident arguments;
+    shallow::Choice shallow;
+    shallow::Arguments shallow_arguments;
+    Resident arguments; // of the general kernel
     Prefetcher prefetcher;
     int message_size;           // of them all, counting 16 bytes
     unsigned long long *cycles; // on the device
 } resident;
 
-// A block takes all of an SM's registers, so some SMs are left for making the next batches. Distorting needs more of
-// them.
+// A block takes all of an SM's registers, so some SMs are left for making the next batches. Distorting and
+// transforming need more of them.
 static int most_blocks(const Settings *settings) {
-    static const int SHARE_LEFT[] = {24, 4, 3};
-    return gpu.multiprocessors - ceil_div(gpu.multiprocessors, SHARE_LEFT[settings->augment]);
+    static const int ONE_IN[2][3] = {{24, 8, 3}, {4, 3, 3}}; // by --basis and --augment
+    int one_in = ONE_IN[settings->basis > 0][settings->augment];
+    return gpu.multiprocessors - ceil_div(gpu.multiprocessors, one_in);
 }
 
 // A sweep asks about the same run many times, so the last answer is kept.
@@ -35,19 +37,24 @@ static const Plan &plan_for(const Run *run) {
     return plan;
 }
 
+static shallow::Choice choose_shallow(const Run *run) {
+    return shallow::choose(run, most_blocks(&run->options.settings));
+}
+
 static const char *why_not_resident(const Run *run) {
     if (run->options.kernels.count) return "--kernel swaps ops, and resident has none";
     if (run->options.precision != UNSET && run->options.precision != FP16) return "resident works in fp16";
-    if (cluster::runs_at_once(run)) return NULL;
     if (classes_of(&run->model.shape) > MAX_RESIDENT_CLASSES) return "resident takes up to 64 classes";
     if (!gpu_attribute(&gpu, cudaDevAttrCooperativeLaunch)) return "resident needs cooperative launches";
-    if (!plan_for(run).blocks) return "resident has no room on this GPU for the network and its batch";
+    if (!choose_shallow(run).function && !plan_for(run).blocks)
+        return "resident has no room on this GPU for the network and its batch";
     return NULL;
 }
 
 static int resident_runs_at_once(const Run *run) {
-    int clusters = cluster::runs_at_once(run);
-    return clusters ? clusters : max_int(1, most_blocks(&run->options.settings) / plan_for(run).blocks);
+    shallow::Choice choice = choose_shallow(run);
+    return choice.function ? choice.runs_at_once
+                           : max_int(1, most_blocks(&run->options.settings) / plan_for(run).blocks);
 }
 
 // Makes ready for the general kernel, by `plan`.
@@ -69,10 +76,12 @@ static void start_resident(Trainer *t) {
     describe_ops(run, FP16);
     t->net.ops = for_evaluation(choose_ops(&run->options, default_version(MATMUL), t->stream));
     resident.cycles = run->options.profile ? take<unsigned long long>(&t->arena, 2 * MAX_PHASES) : NULL;
-    resident.in_cluster = cluster::runs_at_once(run) ? cluster::choose(run) : cluster::Choice{};
-    if (resident.in_cluster.function) {
-        NOTE(run, "%d blocks that exchange logits in a cluster", cluster::BLOCKS);
-        start_prefetcher(&resident.prefetcher, t, resident.in_cluster.rows, cluster::PIXELS, FP16, INT_MAX);
+    shallow::Choice choice = resident.shallow = choose_shallow(run);
+    if (choice.function) {
+        NOTE(run, "%d blocks that exchange logits %s", choice.blocks,
+             choice.in_cluster ? "in a cluster" : "through L2");
+        resident.shallow_arguments = shallow::arguments_for(t, choice, resident.cycles);
+        start_prefetcher(&resident.prefetcher, t, choice.rows, shallow::PIXELS, FP16, INT_MAX);
     } else {
         NOTE(run, "%d blocks that exchange activations through L2", plan_for(run).blocks);
         start_plan(t, plan_for(run));
@@ -89,25 +98,32 @@ struct PieceOrder {
     }
 };
 
+// Calls launch() for each chunk, with either kernel's arguments `p` pointing at it.
+template <class Order, class Arguments, class Function>
+static void train_chunks(Trainer *t, Arguments &p, size_t message_bytes, int first_step, int count, Function launch) {
+    // Every message must look like one from the step before.
+    CUDA_CHECK(cudaMemsetAsync(p.messages, (first_step + 1) % 2, message_bytes, t->stream));
+    for_each_chunk<Order>(&resident.prefetcher, t, first_step, count, [&](int number, int done, int steps) {
+        const Chunk &chunk = resident.prefetcher.chunks[number];
+        p.images = (const uint4 *)chunk.x.at, p.labels = chunk.labels, p.hyperparams = chunk.hyperparams;
+        p.losses = t->losses + (size_t)done * p.batch, p.first_step = first_step + done, p.steps = steps;
+        launch();
+    });
+}
+
 static void train_resident(Trainer *t, int first_step, int count) {
-    Prefetcher *prefetcher = &resident.prefetcher;
-    size_t batch = t->run->options.settings.batch;
     if (resident.cycles)
         CUDA_CHECK(cudaMemsetAsync(resident.cycles, 0, sizeof *resident.cycles * 2 * MAX_PHASES, t->stream));
-    if (resident.in_cluster.function)
-        return for_each_chunk<cluster::FragmentOrder>(
-            prefetcher, t, first_step, count, [&](int number, int done, int steps) {
-                cluster::launch(resident.in_cluster, t, prefetcher->chunks[number], t->losses + done * batch, steps,
-                                resident.cycles);
-            });
-    // Every message must look like one from the step before.
-    CUDA_CHECK(cudaMemsetAsync(resident.arguments.messages, (first_step + 1) % 2, resident.message_size * sizeof(uint4),
-                               t->stream));
-    for_each_chunk<PieceOrder>(prefetcher, t, first_step, count, [&](int number, int done, int steps) {
-        const Chunk &chunk = prefetcher->chunks[number];
-        Resident &p = resident.arguments;
-        p.images = (const uint4 *)chunk.x.at, p.labels = chunk.labels, p.hyperparams = chunk.hyperparams;
-        p.losses = t->losses + done * batch, p.first_step = first_step + done, p.steps = steps;
+    if (shallow::Choice choice = resident.shallow; choice.function) {
+        shallow::Arguments &p = resident.shallow_arguments;
+        auto launch = [&] { shallow::launch(choice, p, t->stream); };
+        size_t bytes = choice.rows * sizeof *p.messages;
+        if (choice.plain) train_chunks<shallow::FragmentOrder<true>>(t, p, bytes, first_step, count, launch);
+        else train_chunks<shallow::FragmentOrder<false>>(t, p, bytes, first_step, count, launch);
+        return;
+    }
+    Resident &p = resident.arguments;
+    train_chunks<PieceOrder>(t, p, resident.message_size * sizeof(uint4), first_step, count, [&] {
         void *arguments[] = {&p};
         CUDA_CHECK(cudaLaunchCooperativeKernel((void *)resident_kernel, p.plan.blocks, RESIDENT_THREADS, arguments,
                                                p.plan.shared_bytes, t->stream));
@@ -118,8 +134,8 @@ static void profile_resident(Trainer *t) {
     unsigned long long cycles[2 * MAX_PHASES];
     int steps = t->run->epoch_steps;
     copy_and_wait(cycles, resident.cycles, 2 * MAX_PHASES, t->stream);
-    if (resident.in_cluster.function)
-        return print_phases("phase, as one head warp sees it", cluster::PHASES, cycles, steps);
+    if (resident.shallow.function)
+        return print_phases("phase, as one head warp sees it", shallow::PHASES, cycles, steps);
     const Plan &plan = resident.arguments.plan;
     printf("\n");
     for (int l = 0; l < t->net.shape.layers; l++)

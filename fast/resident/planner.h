@@ -5,18 +5,7 @@
 #include "plan.h"
 
 // What a step's time is made of.
-enum {
-    EXCHANGES,
-    LOAD_ROUNDS,
-    LOADS,
-    IMAGE_KB,
-    PRODUCTS,
-    UPDATES,
-    HEAD_WORK,
-    LAST_TILE,
-    TRAFFIC_MB,
-    COSTS
-};
+enum { EXCHANGES, LOAD_ROUNDS, LOADS, IMAGE_KB, PRODUCTS, UPDATES, HEAD_WORK, LAST_TILE, TRAFFIC_MB, COSTS };
 static const double CYCLES_EACH[COSTS] = {1600, 570, 116, 5, 12, 46, 420, 4, 920};
 
 // Each of `blocks` blocks receives so many pieces, each a sum of parts, with so many loads in flight.
@@ -107,7 +96,8 @@ static inline void improve(Plan *best, const Problem *p, double price) {
     }
 }
 
-// Raises the price of a block until the plan has few enough. If none fits, the plan has no blocks.
+// A block has a price, since the SMs left over prepare batches. It rises until the plan has few enough. If none fits,
+// the plan has no blocks.
 static inline Plan make_plan(const Problem *p) {
     Plan none, plan;
     memset(&none, 0, sizeof none);
@@ -118,7 +108,7 @@ static inline Plan make_plan(const Problem *p) {
         if (!plan.tilings[l].units) return none;
     }
     for (int i = 0; i < 50; i++) {
-        improve(&plan, p, pow(1.2, i));
+        improve(&plan, p, 4 * pow(1.2, i));
         if (plan.blocks <= p->most_blocks && plan.shared_bytes <= p->most_shared_bytes) return plan;
     }
     return none;

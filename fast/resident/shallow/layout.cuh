@@ -1,29 +1,30 @@
-// How the cluster kernel divides its work, and what its warps share.
-#ifndef FAST_RESIDENT_CLUSTER_LAYOUT_CUH
-#define FAST_RESIDENT_CLUSTER_LAYOUT_CUH
+// How the shallow kernel divides its work, and what its warps share.
+#ifndef FAST_RESIDENT_SHALLOW_LAYOUT_CUH
+#define FAST_RESIDENT_SHALLOW_LAYOUT_CUH
 
 #include "../../../mlpc/ptx.cuh"
 
-namespace cluster {
+namespace shallow {
 
 enum {
-    BLOCKS = 16,
-    UNITS = 16, // in a block
+    CLUSTER_BLOCKS = 16,
+    MAX_BLOCKS = 64, // without a cluster
+    UNITS = 16,      // in a block
     FIRST_WARPS = 7,
     HEAD_WARPS = 4,
     WARPS = FIRST_WARPS + 1 + HEAD_WARPS,
     STRIPS = 7,                         // of 16 pixels, in a first-layer warp
     PIXELS = FIRST_WARPS * STRIPS * 16, // 784; smaller images are padded
     TILE_VECTORS = PIXELS * 2,          // a tile is 16 images, and a vector 16 bytes
-    STAGES = 3, // steps' images in shared memory
+    STAGES = 3,                         // steps whose images are at hand, or on their way
 };
 
-// What the kernel is compiled for: one or two tiles of 16 images, and so many groups of 16 classes. With PLAIN, SGD and ReLU are
-// built in. Without, it calls the trainer's formulas, and has registers for one moment.
-template <int TILE_COUNT, int GROUP_COUNT, bool IS_PLAIN>
+// What the kernel is compiled for: one or two tiles of 16 images, and so many groups of 16 classes. With PLAIN, SGD and
+// ReLU are built in. Without, it calls the trainer's formulas, and has registers for one moment.
+template <int TILE_COUNT, int GROUP_COUNT, bool IS_PLAIN, bool HAS_CLUSTER>
 struct Variant {
     static const int TILES = TILE_COUNT, GROUPS = GROUP_COUNT, ROWS = 16 * TILES;
-    static const bool PLAIN = IS_PLAIN;
+    static const bool PLAIN = IS_PLAIN, IN_CLUSTER = HAS_CLUSTER;
     // The plain update adds rate * gradient * image to the weights, so rate * gradient is an fp16 operand, and would
     // underflow at a small rate. Holding the weights times 256, which is exact, puts that error below an fp32 weight's
     // rounding.
@@ -37,6 +38,11 @@ __device__ static void sync_block(Barrier barrier) { sync_warps(barrier, WARPS);
 // A lane holds four of a row's 16 columns, as a float4 whose element j is this column.
 __device__ static int column_of(int j) { return threadIdx.x % 4 * 2 + j % 2 + j / 2 * 8; }
 
+// One image's part of the exchange through L2, in cache lines of its own.
+struct alignas(128) Messages {
+    uint4 partials[MAX_BLOCKS][4], gradient[4];
+};
+
 struct Arguments {
     float *params, *moment; // the whole network's; no moment under SGD
     int w1, b1, w2, b2;     // where each tensor starts in them
@@ -45,19 +51,26 @@ struct Arguments {
     const int *labels;
     const Hyperparams *hyperparams;
     float *losses; // (steps,batch)
-    int steps, batch;
+    int first_step, steps, batch;
     float smoothing;
+    Messages *messages; // (rows)
     unsigned long long *cycles;
 };
 
-// Writes each 16 images' 16 pixels as the four 8x8 blocks that ldmatrix takes.
+// Writes each 16 images' 16 pixels, a left operand, as the four 8x8 blocks that ldmatrix takes. The PLAIN kernels get
+// 16 bytes for each lane instead: pixels 4q to 4q + 3 of images g and g + 8. Those stand in for columns 2q, 2q + 1,
+// 2q + 8 and 2q + 9, since a sum does not mind the order.
+template <bool PLAIN>
 struct FragmentOrder {
     Operand x;
     int cols, pixels, rows;
     __device__ void store(int row, int pixel, Four<float> v) const {
-        size_t fragment = (size_t)(row / 16) * (cols / 16) + pixel / 16;
-        store4((__half *)x.at + 256 * fragment + pixel / 8 % 2 * 128 + row % 16 * 8 + pixel % 8, cast4<__half>(v),
-               ALIGNED);
+        uint32_t *fragment = (uint32_t *)x.at + 128 * ((size_t)(row / 16) * (cols / 16) + pixel / 16);
+        uint2 pairs = {pack(v.at[0], v.at[1]), pack(v.at[2], v.at[3])};
+        int in_lane = row % 8 * 16 + pixel % 16 + row / 8 % 2,
+            in_block = pixel / 8 % 2 * 64 + row % 16 * 4 + pixel % 8 / 2;
+        if (PLAIN) fragment[in_lane] = pairs.x, fragment[in_lane + 2] = pairs.y;
+        else *(uint2 *)&fragment[in_block] = pairs;
     }
 };
 
@@ -71,10 +84,10 @@ struct Shared {
     // The second-layer warp's parameters, in the forms that the heads use.
     uint4 w2_forward[V::GROUPS][32], w2_backward[V::GROUPS][32], identity[32];
     float4 b1[32], b2[V::GROUPS][32];
-    // What other blocks write here, and the mbarriers that count its bytes: partial logits for the image that this
-    // block owns in each tile, and the logits' gradient for all images. Nobody can get a step ahead of a reader, since
-    // sending the next logits needs the gradient of these; so one place for each is enough.
-    float4 partials[V::TILES][V::GROUPS][BLOCKS][4], gradients[V::GROUPS][V::ROWS][4];
+    // What the cluster's other blocks write here, and the mbarriers that count its bytes: partial logits for the image
+    // that this block owns in each tile, and the logits' gradient for all images. Nobody can get a step ahead of a
+    // reader, since sending the next logits needs the gradient of these; so one place for each is enough.
+    float4 partials[V::TILES][V::GROUPS][CLUSTER_BLOCKS][4], gradients[V::GROUPS][V::ROWS][4];
     uint64_t partials_ready[HEAD_WARPS], gradients_ready[HEAD_WARPS], images_ready[STAGES];
 };
 
@@ -92,11 +105,11 @@ __device__ static uint4 left_operand(const uint2 (*halves)[32], int tile) {
 struct Parameters {
     float4 values, moments;
 
-    template <class Index>
+    template <class V, class Index>
     __device__ void load(const Arguments &p, Index index) {
         for (int j = 0; j < 4; j++) {
             element(values, j) = index(j) >= 0 ? p.params[index(j)] : 0;
-            element(moments, j) = index(j) >= 0 && p.moment ? p.moment[index(j)] : 0;
+            element(moments, j) = !V::PLAIN && index(j) >= 0 && p.moment ? p.moment[index(j)] : 0;
         }
     }
     template <class V, class Index>
@@ -118,6 +131,6 @@ struct Parameters {
     }
 };
 
-} // namespace cluster
+} // namespace shallow
 
 #endif

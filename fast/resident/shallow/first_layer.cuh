@@ -1,17 +1,18 @@
 // The warps that hold the first layer.
-#ifndef FAST_RESIDENT_CLUSTER_FIRST_LAYER_CUH
-#define FAST_RESIDENT_CLUSTER_FIRST_LAYER_CUH
+#ifndef FAST_RESIDENT_SHALLOW_FIRST_LAYER_CUH
+#define FAST_RESIDENT_SHALLOW_FIRST_LAYER_CUH
 
 #include "layout.cuh"
 
-namespace cluster {
+namespace shallow {
 
-// Waits for a step's images, and returns this lane's address for ldmatrix in this warp's first strip of them.
+// Waits for a step's images, and returns this lane's address in this warp's first strip of them.
 template <class V>
-__device__ static const uint4 *find_images(Shared<V> &s, int step) {
+__device__ static const uint4 *find_images(Shared<V> &s, const Arguments &p, int step) {
+    int mine = threadIdx.x / 32 * STRIPS * 32 + threadIdx.x % 32;
+    if (!V::IN_CLUSTER) return p.images + step * V::TILES * TILE_VECTORS + mine;
     mbarrier_wait(&s.images_ready[step % STAGES], step / STAGES);
-    return (const uint4 *)dynamic_shared + step % STAGES * V::TILES * TILE_VECTORS + threadIdx.x / 32 * STRIPS * 32 +
-           threadIdx.x % 32;
+    return (const uint4 *)dynamic_shared + step % STAGES * V::TILES * TILE_VECTORS + mine;
 }
 
 using Weights = Parameters[2 * STRIPS]; // each (16 units,8 pixels), as the tensor cores hold sums
@@ -38,9 +39,12 @@ __device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w)
     int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     // Each is (16 images,16 pixels). As one is used for the last time, the next is loaded over it.
     uint4 x[STRIPS][V::TILES];
-    const uint4 *next = find_images(s, 0);
+    const uint4 *next = find_images(s, p, 0);
     auto load_strip = [&](int k) {
-        for (int t = 0; t < V::TILES; t++) x[k][t] = load_blocks<false>(next + t * TILE_VECTORS + 32 * k);
+        for (int t = 0; t < V::TILES; t++) {
+            const uint4 *from = next + t * TILE_VECTORS + 32 * k;
+            x[k][t] = V::IN_CLUSTER ? *from : __ldg(from);
+        }
     };
 #pragma unroll
     for (int k = 0; k < STRIPS; k++) load_strip(k);
@@ -59,9 +63,7 @@ __device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w)
 #pragma unroll
         for (int k = 0; k < STRIPS; k++)
             for (uint4 &v : x[k]) transpose(v.x, v.y, identity), transpose(v.z, v.w, identity);
-        next = find_images(s, min(step + 1, p.steps - 1));
-        uint4 early[STRIPS]; // a single tile leaves registers for loading its successor during the wait
-        for (int k = 0; k < STRIPS && V::TILES == 1; k++) early[k] = load_blocks<false>(next + 32 * k);
+        next = find_images(s, p, min(step + 1, p.steps - 1));
         sync_block(GRADIENTS_READY);
         uint4 dhidden[V::TILES];
         for (int t = 0; t < V::TILES; t++) dhidden[t] = left_operand(s.dhidden, t);
@@ -71,8 +73,7 @@ __device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w)
                 mma(w[2 * k].values, dhidden[t], x[k][t].x, x[k][t].y);
                 mma(w[2 * k + 1].values, dhidden[t], x[k][t].z, x[k][t].w);
             }
-            if (V::TILES == 1) x[k][0] = early[k];
-            else load_strip(k);
+            load_strip(k);
         }
     }
 }
@@ -83,7 +84,7 @@ template <class V, int OPTIMIZER>
 __device__ static void general_steps(Shared<V> &s, const Arguments &p, Weights &w) {
 #pragma unroll 1
     for (int step = 0; step < p.steps; step++) {
-        const uint4 *x = find_images(s, step);
+        const uint4 *x = find_images(s, p, step);
         float4 z[V::TILES][2] = {};
 #pragma unroll
         for (int k = 0; k < STRIPS; k++)
@@ -110,17 +111,17 @@ __device__ static void general_steps(Shared<V> &s, const Arguments &p, Weights &
 
 template <class V>
 __device__ static void first_layer(Shared<V> &s, const Arguments &p) {
-    int unit = UNITS * blockIdx.x + threadIdx.x % 32 / 4,
-        pixel = 16 * STRIPS * (threadIdx.x / 32) + threadIdx.x % 4 * 2;
+    int unit = UNITS * blockIdx.x + threadIdx.x % 32 / 4;
+    int pixel = 16 * STRIPS * (threadIdx.x / 32) + threadIdx.x % 4 * (V::PLAIN ? 4 : 2); // see FragmentOrder
     auto index = [&](int i) {
         return [&, i](int j) {
-            int n = unit + j / 2 * 8, k = pixel + 8 * i + j % 2;
+            int n = unit + j / 2 * 8, k = pixel + i / 2 * 16 + i % 2 * (V::PLAIN ? 2 : 8) + j % 2;
             return n < p.hidden && k < p.pixels ? p.w1 + n * p.pixels + k : -1;
         };
     };
     Weights w;
 #pragma unroll
-    for (int i = 0; i < 2 * STRIPS; i++) w[i].load(p, index(i)), w[i].values = V::WEIGHT_SCALE * w[i].values;
+    for (int i = 0; i < 2 * STRIPS; i++) w[i].load<V>(p, index(i)), w[i].values = V::WEIGHT_SCALE * w[i].values;
     if constexpr (V::PLAIN) plain_steps(s, p, w);
     else if (p.moment) general_steps<V, MOMENTUM>(s, p, w);
     else general_steps<V, SGD>(s, p, w);
@@ -130,6 +131,6 @@ __device__ static void first_layer(Shared<V> &s, const Arguments &p) {
     for (int i = 0; i < 2 * STRIPS; i++) w[i].values = 1 / V::WEIGHT_SCALE * w[i].values, w[i].store<V>(p, index(i));
 }
 
-} // namespace cluster
+} // namespace shallow
 
 #endif

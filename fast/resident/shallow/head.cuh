@@ -1,12 +1,12 @@
 // The warps that go from hidden sums to the loss, and back.
-#ifndef FAST_RESIDENT_CLUSTER_HEAD_CUH
-#define FAST_RESIDENT_CLUSTER_HEAD_CUH
+#ifndef FAST_RESIDENT_SHALLOW_HEAD_CUH
+#define FAST_RESIDENT_SHALLOW_HEAD_CUH
 
 #include "../../activations.cuh"
 #include "../phase_clock.cuh"
-#include "layout.cuh"
+#include "exchange.cuh"
 
-namespace cluster {
+namespace shallow {
 
 static const char *const PHASES[] = {"first layer: update and forward", "sum across warps, activation, logits",
                                      "logits travel to their owner",    "softmax",
@@ -51,20 +51,21 @@ __device__ static uint2 hidden_units(uint2 &slopes, Shared<V> &s, int kind, int 
     return {pack(x[0], x[1]), pack(x[2], x[3])};
 }
 
-// Head warp number `warp` takes 8 images. It also owns image blockIdx.x of tile `warp`.
+// Head warp number `warp` takes 8 images. It may also own one.
 template <class V, bool PROFILE>
 __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
     const int GROUPS = V::GROUPS;
-    int lane = threadIdx.x % 32, g = lane / 4, q = lane % 4, owned = 16 * warp + blockIdx.x;
-    bool is_owner = warp < V::TILES;
+    int lane = threadIdx.x % 32, g = lane / 4;
+    const Exchange<V> exchange = {s, p, warp, g, lane % 4};
+    int owned = warp * exchange.blocks() + blockIdx.x;
+    bool is_owner = exchange.is_owner();
     bool has_images = 2 * V::TILES == HEAD_WARPS || warp < 2 * V::TILES;
     int next_label = is_owner ? p.labels[owned] : -1;
     Hyperparams next = p.hyperparams[0];
     PhaseClock clock = {PROFILE && owned == 0 && lane == 0 ? p.cycles : NULL};
     for (int step = 0; step < p.steps; step++) {
         // While the first layer works, make ready whatever does not depend on it.
-        if (lane == 0 && is_owner) mbarrier_expect(&s.partials_ready[warp], sizeof s.partials[0]);
-        if (lane == 0 && has_images) mbarrier_expect(&s.gradients_ready[warp], 8 * GROUPS * sizeof s.gradients[0][0]);
+        exchange.begin_step(has_images);
         int label = next_label;
         float scale = V::PLAIN ? -V::WEIGHT_SCALE * next.rate * next.per_image : 1;
         float4 wanted[GROUPS], kept = {};
@@ -93,8 +94,7 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
                 float4 b2 = s.b2[c][lane], low = {b2.x, b2.y}, high = {b2.z, b2.w};
                 mma(low, {h.x, 0, h.y, 0}, w2.x, w2.y); // only the top 8 of the product's 16 rows are used
                 mma(high, {h.x, 0, h.y, 0}, w2.z, w2.w);
-                store_to_block(&s.partials[image / BLOCKS][c][blockIdx.x][q], {low.x, low.y, high.x, high.y},
-                               &s.partials_ready[image / BLOCKS], image % BLOCKS);
+                exchange.send_partial(image, c, {low.x, low.y, high.x, high.y}, step);
             }
             clock.end(1);
             transpose(h.x, h.y);
@@ -107,10 +107,9 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
         for (int c = 0; c < GROUPS; c++) w2_backward[c] = s.w2_backward[c][lane];
 
         if (is_owner) { // the logits' sum, the softmax, and its gradient
-            mbarrier_wait(&s.partials_ready[warp], step);
-            clock.end(2);
             float4 z[GROUPS], d[GROUPS];
-            for (int c = 0; c < GROUPS; c++) z[c] = s.partials[warp][c][g][q] + s.partials[warp][c][g + 8][q];
+            exchange.receive_partials(z, owned, step);
+            clock.end(2);
             for (int bit = 4; bit < 32; bit *= 2)
                 for (int j = 0; j < 4 * GROUPS; j++)
                     element(z[j / 4], j % 4) += __shfl_xor_sync(ALL_LANES, element(z[j / 4], j % 4), bit);
@@ -121,8 +120,7 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
                     element(d[c], j) = label < 0 || 16 * c + column_of(j) >= p.classes
                                            ? 0
                                            : loss_gradient(element(d[c], j), element(wanted[c], j));
-                for (int half = 0; half < 2; half++)
-                    store_to_block(&s.gradients[c][owned][q], d[c], &s.gradients_ready[owned / 8], 8 * half + g);
+                exchange.send_gradient(owned, c, d[c], step);
             }
             clock.end(3);
             float loss = 0; // while the gradients travel
@@ -134,12 +132,11 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
         }
 
         if (has_images) { // backward: dhidden = w2^T dlogits^T, times the slopes
-            mbarrier_wait(&s.gradients_ready[warp], step);
+            float4 d[GROUPS], dh = {};
+            exchange.receive_gradients(d, step);
             clock.end(4);
-            float4 dh = {};
             for (int c = 0; c < GROUPS; c++) {
-                float4 v = s.gradients[c][8 * warp + g][q];
-                uint2 dlogits = s.dlogits[c][warp][lane] = {pack(v.x, v.y), pack(v.z, v.w)};
+                uint2 dlogits = s.dlogits[c][warp][lane] = {pack(d[c].x, d[c].y), pack(d[c].z, d[c].w)};
                 mma(dh, w2_backward[c], dlogits.x, dlogits.y);
             }
             s.dhidden[warp][lane] = {multiply_pairs(pack(scale * dh.x, scale * dh.y), slopes.x),
@@ -150,6 +147,6 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
     }
 }
 
-} // namespace cluster
+} // namespace shallow
 
 #endif

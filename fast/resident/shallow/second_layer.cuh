@@ -1,16 +1,19 @@
 // The warp that holds the second layer and the biases, and fetches images.
-#ifndef FAST_RESIDENT_CLUSTER_SECOND_LAYER_CUH
-#define FAST_RESIDENT_CLUSTER_SECOND_LAYER_CUH
+#ifndef FAST_RESIDENT_SHALLOW_SECOND_LAYER_CUH
+#define FAST_RESIDENT_SHALLOW_SECOND_LAYER_CUH
 
 #include "layout.cuh"
 
-namespace cluster {
+namespace shallow {
 
-// Each block asks for a slice of a step's images, and every slice is delivered to all 16 blocks.
+// Each block asks for a slice of a step's images, and every slice is delivered to the whole cluster, or else to L2.
 template <class V>
 __device__ static void fetch_images(Shared<V> &s, const Arguments &p, int step) {
-    const int VECTORS = V::TILES * TILE_VECTORS, EACH = VECTORS / BLOCKS;
-    if (step < p.steps && threadIdx.x % 32 == 0) {
+    const int VECTORS = V::TILES * TILE_VECTORS, EACH = VECTORS / CLUSTER_BLOCKS;
+    if (step < p.steps && !V::IN_CLUSTER)
+        for (int i = 8 * (32 * blockIdx.x + threadIdx.x % 32); i < VECTORS; i += 8 * 32 * gridDim.x)
+            prefetch_to_l2(p.images + step * VECTORS + i);
+    if (step < p.steps && V::IN_CLUSTER && threadIdx.x % 32 == 0) {
         int stage = step % STAGES, first = blockIdx.x * EACH;
         mbarrier_expect(&s.images_ready[stage], 16 * VECTORS);
         copy_to_cluster((uint4 *)dynamic_shared + stage * VECTORS + first, p.images + step * VECTORS + first, 16 * EACH,
@@ -34,10 +37,10 @@ __device__ static void second_layer(Shared<V> &s, const Arguments &p) {
     };
     Parameters w[2 * V::GROUPS], b1, b2[V::GROUPS]; // each w is (16 units,8 classes). Only block 0's b2 counts.
 #pragma unroll
-    for (int i = 0; i < 2 * V::GROUPS; i++) w[i].load(p, w_index(i));
+    for (int i = 0; i < 2 * V::GROUPS; i++) w[i].template load<V>(p, w_index(i));
 #pragma unroll
-    for (int i = 0; i < V::GROUPS; i++) b2[i].load(p, b2_index(i));
-    b1.load(p, b1_index);
+    for (int i = 0; i < V::GROUPS; i++) b2[i].template load<V>(p, b2_index(i));
+    b1.load<V>(p, b1_index);
     for (int step = 0; step < STAGES - 1; step++) fetch_images(s, p, step);
 
     for (int step = 0; step < p.steps; step++) {
@@ -58,7 +61,7 @@ __device__ static void second_layer(Shared<V> &s, const Arguments &p) {
         sync_block(LOGITS_SENT);
         // Refill the previous step's stage: every block has sent this step's logits, so it has left that one. Images
         // that are asked for now arrive after the exchange, and do not get in its way.
-        mbarrier_wait(&s.partials_ready[0], step);
+        if (V::IN_CLUSTER) mbarrier_wait(&s.partials_ready[0], step);
         fetch_images(s, p, step + STAGES - 1);
         sync_block(GRADIENTS_READY);
 
@@ -100,6 +103,6 @@ __device__ static void second_layer(Shared<V> &s, const Arguments &p) {
     if (lane < 4) b1.store<V>(p, b1_index);
 }
 
-} // namespace cluster
+} // namespace shallow
 
 #endif

@@ -1,0 +1,87 @@
+// Which variant of the shallow kernel trains a run, if any, and its launch.
+#ifndef FAST_RESIDENT_SHALLOW_LAUNCH_CUH
+#define FAST_RESIDENT_SHALLOW_LAUNCH_CUH
+
+#include "../../assumptions.cuh"
+#include "../../prefetch.cuh"
+#include "kernel.cuh"
+
+namespace shallow {
+
+struct Choice {
+    void (*function)(Arguments); // NULL if no variant fits
+    bool plain, in_cluster;
+    int rows, blocks;
+    int runs_at_once; // on this GPU
+};
+
+template <int TILES, int GROUPS, bool PLAIN, bool IN_CLUSTER>
+static Choice variant(int blocks) {
+    return {kernel<Variant<TILES, GROUPS, PLAIN, IN_CLUSTER>>, PLAIN, IN_CLUSTER, 16 * TILES, blocks};
+}
+
+struct Launch {
+    cudaLaunchAttribute together = {};
+    cudaLaunchConfig_t config;
+
+    Launch(Choice c, cudaStream_t stream) : config{dim3(c.blocks), dim3(32 * WARPS), 0, stream, &together, 1} {
+        if (c.in_cluster) {
+            together.id = cudaLaunchAttributeClusterDimension, together.val.clusterDim = {CLUSTER_BLOCKS, 1, 1};
+            config.dynamicSmemBytes = sizeof(__half) * STAGES * c.rows * PIXELS;
+        } else {
+            together.id = cudaLaunchAttributeCooperative, together.val.cooperative = 1;
+        }
+    }
+};
+
+// Clusters of 16 blocks are optional, so ask.
+static Choice if_cluster_fits(Choice c) {
+    Launch l(c, 0);
+    if (cudaFuncSetAttribute(c.function, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)l.config.dynamicSmemBytes) ||
+        cudaFuncSetAttribute(c.function, cudaFuncAttributeNonPortableClusterSizeAllowed, 1) ||
+        cudaOccupancyMaxActiveClusters(&c.runs_at_once, c.function, &l.config))
+        cudaGetLastError(); // a refusal is an answer
+    return c.runs_at_once ? c : Choice{};
+}
+
+static Choice choose(const Run *run, int most_blocks) {
+    const Shape *shape = &run->model.shape;
+    const Settings *settings = &run->options.settings;
+    int batch = settings->batch, classes = classes_of(shape), blocks = ceil_div(shape->width[1], UNITS);
+    // Every block needs every image. With a larger batch, receiving them takes longer than the general kernel's step.
+    if (shape->layers != 2 || shape->width[0] > PIXELS || batch > 32) return {};
+    bool plain = is_plain_relu(settings) && is_plain_sgd(settings);
+    Choice c = {};
+    if (HAS_ASYNC_STORES && gpu.arch >= 90 && gpu.arch < 120 && blocks <= CLUSTER_BLOCKS) {
+        if (plain && classes <= 16 && batch <= 16) c = variant<1, 1, true, true>(CLUSTER_BLOCKS);
+        else if (plain && classes <= 16) c = variant<2, 1, true, true>(CLUSTER_BLOCKS);
+        else if (plain && classes <= 64) c = variant<2, 4, true, true>(CLUSTER_BLOCKS);
+        else if (settings->optimizer < ADAM && classes <= 16) c = variant<2, 1, false, true>(CLUSTER_BLOCKS);
+        if (c.function) c = if_cluster_fits(c);
+    }
+    blocks = max_int(blocks, 32 / HEAD_WARPS); // every image needs an owner
+    if (c.function || !plain || classes > 16 || blocks > min_int(most_blocks, MAX_BLOCKS)) return c;
+    c = batch <= 16 ? variant<1, 1, true, false>(blocks) : variant<2, 1, true, false>(blocks);
+    c.runs_at_once = most_blocks / blocks;
+    return c;
+}
+
+// What stays the same from launch to launch.
+static Arguments arguments_for(Trainer *t, Choice choice, unsigned long long *cycles) {
+    const Network *net = &t->net;
+    const Shape *shape = &net->shape;
+    Arguments p = {net->params, net->moment1, shape->weight[0], shape->bias[0], shape->weight[1], shape->bias[1]};
+    p.pixels = shape->width[0], p.hidden = shape->width[1], p.classes = shape->width[2], p.activation = net->activation;
+    p.batch = t->run->options.settings.batch, p.smoothing = net->smoothing, p.cycles = cycles;
+    p.messages = take<Messages>(&t->arena, choice.rows);
+    return p;
+}
+
+static void launch(Choice choice, Arguments p, cudaStream_t stream) {
+    Launch l(choice, stream);
+    CUDA_CHECK(cudaLaunchKernelEx(&l.config, choice.function, p));
+}
+
+} // namespace shallow
+
+#endif
