@@ -8,6 +8,8 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
+from xml.etree import ElementTree
 
 from tools.bench import peers, plan, pool, stopwatch
 from tools.bench.machine import Machine
@@ -40,7 +42,7 @@ class Commands(unittest.TestCase):
         self.assertIn("Mock GPU", done.stdout)
         self.assertRegex(done.stdout, r"classic +\| 9.00 \(fp16, resident\) +\| not installed \| not installed \| -")
         self.assertRegex(done.stdout, r"layers +\| 9.00 \(fp16, layers\)")
-        self.assertRegex(done.stdout, r"no clusters \| 90.00")
+        self.assertRegex(done.stdout, r"no clusters +\| 90.00")
 
     def test_a_trainer_that_learns_nothing_gets_no_time(self):
         done = self.bench("peers", "--sections", "gpu", "--workloads", "tiny", "--json", accuracy=0.1)
@@ -48,9 +50,17 @@ class Commands(unittest.TestCase):
         self.assertNotIn("us_per_step", json.loads(done.stdout)["gpu"][0]["ours"])
 
     def test_recipes_are_summed_up_over_fresh_seeds(self):
-        done = self.bench("recipes", "--recipes", "99", "--seeds-99", "3")
-        self.assertRegex(done.stdout, r"mlp.c +\| 3 +\| 92.020 +\| 0.010 +\| 92.010 +\| 202.00")
+        with tempfile.TemporaryDirectory() as folder:
+            done = self.bench("recipes", "--recipes", "99", "--seeds-99", "3", "--chart", f"{folder}/chart.svg")
+            self.assertEqual(len(ElementTree.parse(f"{folder}/chart.svg").findall("{*}circle")), 1)
+        self.assertRegex(done.stdout, r"mlp.c +\| 3 +\| 93.020 +\| 0.010 +\| 93.010 +\| 302.00")
         self.assertRegex(done.stdout, r"PyTorch +\| not installed")
+
+    def test_the_grid_is_drawn_with_both_engines(self):
+        with tempfile.TemporaryDirectory() as folder:
+            done = self.bench("peers", "--sections", "grid", "--chart", f"{folder}/chart.svg")
+            self.assertEqual(done.returncode, 0, done.stderr)
+            self.assertEqual(len(ElementTree.parse(f"{folder}/chart.svg").findall("{*}circle")), 2 * len(plan.GRID))
 
     def test_a_bad_flag_is_one_line(self):
         done = self.bench("recipes", "--seeds-98", "0")
@@ -74,14 +84,22 @@ class Peers(unittest.TestCase):
     def test_each_peer_trains(self):
         labels = bytes(i % 10 for i in range(640))
         pixels = b"".join(bytes(78 * label) + b"\xff" * 78 + bytes(706 - 78 * label) for label in labels)
-        jax = plan.Variant("JAX", "classic", "bf16", "scan", unroll=2, device="cpu")
-        torch = plan.Variant("PyTorch", "classic", "fp32", "eager", threads=1, device="cpu")
-        recipe = plan.Recipe((32,), 64, 5, 1e-2, affine=1, elastic=8, mode="eager", device="cpu")
-        with tempfile.TemporaryDirectory() as folder:
+        # `letters` has padded classes. The compiled step runs uncompiled here, which saves a minute.
+        pairs = [
+            (
+                plan.Variant("JAX", workload, "tf32", "scan", unroll=2, device="cpu"),
+                plan.Variant("PyTorch", workload, "fp32", mode, threads=1, device="cpu"),
+            )
+            for workload, mode in (("letters", "eager"), ("momentum", "compiled"), ("two", "compiled"))
+        ]
+        recipe = plan.Recipe((64,), 64, 10, 1e-2, affine=1, elastic=8, fade=0.5, basis=40, mode="eager", device="cpu")
+        with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, TORCHDYNAMO_DISABLE="1"):
             for split in ("train", "t10k"):
                 Path(folder, f"{split}-images-idx3-ubyte").write_bytes(bytes(16) + pixels)
                 Path(folder, f"{split}-labels-idx1-ubyte").write_bytes(bytes(8) + labels)
-            results = pool.run([jax, torch, recipe], Path(folder), 3)
-        self.assertLess(results[jax]["loss_after"], 0.5)
-        self.assertAlmostEqual(results[jax]["loss_after"], results[torch]["loss_after"], delta=0.05)
+            with mock.patch.object(plan.Variant, "process", property(lambda variant: variant.peer)):
+                results = pool.run([*(variant for pair in pairs for variant in pair), recipe], Path(folder), 3)
+        for jax, torch in pairs:
+            self.assertLess(results[jax]["loss_after"], 0.5)
+            self.assertAlmostEqual(results[jax]["loss_after"], results[torch]["loss_after"], delta=0.02)
         self.assertGreater(results[recipe]["runs"][0]["test_accuracy"], 0.95)

@@ -31,8 +31,9 @@ class Parser(argparse.ArgumentParser):
             help="(default: all; with no name, only mlp.c runs)",
         )
 
-    def add_selection(self, flag: str, choices: Collection[str]) -> None:
-        self.add_argument(flag, nargs="+", choices=list(choices), default=list(choices), help="(default: all)")
+    def add_selection(self, flag: str, choices: Collection[str], default: Collection[str] = ()) -> None:
+        usual = f"(default: {' '.join(default) or 'all'})"
+        self.add_argument(flag, nargs="+", choices=list(choices), default=list(default or choices), help=usual)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}; ARGS=--help lists the flags\n")

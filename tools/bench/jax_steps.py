@@ -1,4 +1,4 @@
-"""Plain SGD in JAX: an epoch, with its shuffle, is one jitted `lax.scan` over data on the device."""
+"""A workload in JAX: an epoch, with its shuffle, is one jitted `lax.scan` over data on the device."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import problem
-from .plan import WORKLOADS, Variant
+from .plan import EVERY_WORKLOAD, WEIGHT_DECAY, Variant
 from .report import Result
 from .stopwatch import PROBE, time_steps
 
 Weights = list[jax.Array]
+State = tuple[Weights, list[Weights], jax.Array]  # the weights, the optimizer's moments, and the steps taken
 
 # JAX multiplies float32 operands as TF32 where the GPU can.
 DTYPES = {"tf32": jnp.float32, "bf16": jnp.bfloat16, "fp16": jnp.float16}
@@ -28,34 +29,53 @@ def summed_loss(weights: Weights, x: jax.Array, target: jax.Array) -> jax.Array:
     return -jnp.sum(target * jax.nn.log_softmax(logits.astype(jnp.float32)))
 
 
+def optimize(optimizer: str, state: State, grads: Weights) -> State:
+    weights, moments, count = state
+    if optimizer == "momentum":
+        grads = [0.9 * m + g for m, g in zip(moments[0], grads)]
+        moments = [grads]
+    if optimizer == "adamw":
+        count = count + 1
+        first = [0.9 * m + 0.1 * g for m, g in zip(moments[0], grads)]
+        second = [0.999 * v + 0.001 * g * g for v, g in zip(moments[1], grads)]
+        moments = [first, second]
+        unbias_first, unbias_second = 1 / (1 - 0.9**count), 1 / (1 - 0.999**count)
+        grads = [
+            m * unbias_first / (jnp.sqrt(v * unbias_second) + 1e-8) + WEIGHT_DECAY * w
+            for w, m, v in zip(weights, first, second)
+        ]
+    return [w - problem.RATES[optimizer] * g for w, g in zip(weights, grads)], moments, count
+
+
 def prepare(variant: Variant, data: Path) -> Callable[[], Result]:
     if variant.device == "cuda" and jax.default_backend() == "cpu":
         return lambda: {"skipped": "installed without CUDA"}
-    hidden, batch = WORKLOADS[variant.workload]
-    pixels, labels = problem.load(data, "train")
+    hidden, batch, optimizer, classes = EVERY_WORKLOAD[variant.workload]
+    pixels, labels = problem.load(data, "train", classes)
     mean = float(pixels.mean()) / 255
     steps = len(labels) // batch
 
-    def step(weights: Weights, sample: tuple[jax.Array, jax.Array]) -> tuple[Weights, None]:
-        grads = jax.grad(summed_loss)(weights, *sample)
-        return [w - problem.SGD_RATE / batch * g for w, g in zip(weights, grads)], None
+    def step(state: State, sample: tuple[jax.Array, jax.Array]) -> tuple[State, None]:
+        return optimize(optimizer, state, [g / batch for g in jax.grad(summed_loss)(state[0], *sample)]), None
 
-    def train(weights: Weights, key: jax.Array, x: jax.Array, target: jax.Array) -> tuple[Weights, jax.Array]:
+    def train(state: State, key: jax.Array, x: jax.Array, target: jax.Array) -> tuple[State, jax.Array]:
         key, subkey = jax.random.split(key)
         order = jax.random.permutation(subkey, len(x))[: steps * batch].reshape(steps, batch)
-        return jax.lax.scan(step, weights, (x[order], target[order]), unroll=variant.unroll)[0], key
+        return jax.lax.scan(step, state, (x[order], target[order]), unroll=variant.unroll)[0], key
 
     inputs = (np.arange(256) / 255 - mean).astype(DTYPES[variant.precision])[pixels]
-    x, target, weights = jax.device_put((inputs, problem.targets(labels), problem.initial_weights(hidden, 1)))
+    weights = problem.initial_weights(hidden, 1, classes=classes)
+    moments = [[np.zeros_like(w) for w in weights] for _ in range(problem.MOMENTS[optimizer])]
+    x, target, state = jax.device_put((inputs, problem.targets(labels, classes), (weights, moments, np.float32(0))))
     key = jax.random.key(1)
-    compiled = jax.jit(train, donate_argnums=0).lower(weights, key, x, target).compile()
+    compiled = jax.jit(train, donate_argnums=0).lower(state, key, x, target).compile()
 
     def epoch() -> None:
-        nonlocal weights, key
-        weights, key = compiled(weights, key, x, target)
-        weights[0].block_until_ready()
+        nonlocal state, key
+        state, key = compiled(state, key, x, target)
+        state[0][0].block_until_ready()
 
     def loss() -> float:
-        return problem.loss([np.array(w) for w in weights], pixels[:PROBE], labels[:PROBE], mean)
+        return problem.loss([np.array(w) for w in state[0]], pixels[:PROBE], labels[:PROBE], mean)
 
     return lambda: time_steps(epoch, steps, loss)

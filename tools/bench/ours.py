@@ -6,11 +6,12 @@ import json
 import os
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .plan import REPEATS, Workload
+from .plan import CLASSES, REPEATS, WEIGHT_DECAY, Workload
 from .report import Result
 
 TRAINED = 0.5  # a test accuracy that a broken run does not reach
@@ -45,7 +46,20 @@ def sweep(command: Sequence[str], data: Path, seeds: Sequence[int], environment:
 
 def time_steps(command: Sequence[str], workload: Workload, data: Path, environment: Mapping[str, str]) -> Result:
     shape = ["--hidden", ",".join(map(str, workload.hidden)), "--batch", str(workload.batch)]
-    result = sweep([*command, *shape], data, range(1, REPEATS + 1), environment)
+    if workload.optimizer != "sgd":
+        shape += ["--optimizer", workload.optimizer]
+    if workload.optimizer == "adamw":
+        shape += ["--weight-decay", str(WEIGHT_DECAY)]
+    with tempfile.TemporaryDirectory() as folder:
+        if workload.classes != CLASSES:
+            from . import problem  # only this needs NumPy
+
+            try:
+                problem.write_relabelled(data, workload.classes, Path(folder))
+            except (OSError, ValueError) as error:
+                return {"error": str(error)}
+            data = Path(folder)
+        result = sweep([*command, *shape], data, range(1, REPEATS + 1), environment)
     if "error" in result:
         return result
     runs = result["runs"]

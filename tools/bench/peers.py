@@ -7,12 +7,25 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import NamedTuple
 
-from . import ours, pool
+from . import chart, ours, pool
 from .arguments import Parser
 from .machine import Machine, describe
-from .plan import PACKAGES, REPEATS, WORKLOADS, Variant, cpu_variants, gpu_variants, thread_counts
+from .plan import (
+    EVERY_WORKLOAD,
+    GRID,
+    GRID_WIDTHS,
+    PACKAGES,
+    REPEATS,
+    WORKLOADS,
+    Variant,
+    cpu_variants,
+    gpu_variants,
+    grid_variants,
+    thread_counts,
+)
 from .report import Result, cell, finish, log, ratio, table, times
 
 NO_GPU: Result = {"skipped": "no GPU"}
@@ -31,17 +44,27 @@ CASES = [
     *(Case(workload, workload) for workload in WORKLOADS),
     Case("classic, layers", "classic", flags=("--engine", "layers")),
     Case("classic, no clusters", "classic", limits="sm_86"),
+    *(
+        Case(f"{workload}, {card} limits", workload, limits=card)
+        for card in ("sm_86", "sm_75")
+        for workload in WORKLOADS
+        if workload != "deep" and (workload, card) != ("classic", "sm_86")
+    ),
 ]
 
 
 def parse(argv: Sequence[str]) -> Namespace:
     parser = Parser("bench-peers", __doc__)
-    parser.add_selection("--sections", ["gpu", "cpu", "process"])
+    parser.add_selection("--sections", ["gpu", "cpu", "process", "grid"], default=["gpu", "cpu", "process"])
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the grid")
     parser.add_selection("--workloads", WORKLOADS)
     parser.add_argument("--all-variants", action="store_true", help="try the peers in every way; takes many minutes")
     parser.add_argument("--cpu-trainer", default="./train_mlp_cpu", help="(default: %(default)s)")
     parser.add_argument("--context", default="build/bench_context", help="context.cu, built (default: %(default)s)")
-    return parser.parse_args(argv)
+    options = parser.parse_args(argv)
+    if options.chart and "grid" not in options.sections:
+        parser.error("--chart draws the grid, so it needs --sections grid")
+    return options
 
 
 def fastest(results: Sequence[Result]) -> Result:
@@ -54,8 +77,10 @@ class Benchmark:
         self.options, self.machine = options, machine
         self.outcomes: dict[str, Result] = {}  # everything that was run, by title
         self.variants: list[Variant] = []
+        half = "bf16" if machine.capability >= 8 else "fp16"
+        if "grid" in options.sections:
+            self.variants += grid_variants(half)
         if "gpu" in options.sections:
-            half = "bf16" if machine.capability >= 8 else "fp16"
             self.variants += [v for name in options.workloads for v in gpu_variants(name, half, options.all_variants)]
         if "cpu" in options.sections:
             self.variants += cpu_variants(machine.cores, options.all_variants)
@@ -86,8 +111,13 @@ class Benchmark:
         if self.machine.gpu:
             command = [self.options.trainer, "--jobs", "1", *case.flags]
             environment = {"MLPC_GPU_LIMITS": case.limits} if case.limits else {}
-            mine = ours.time_steps(command, WORKLOADS[case.workload], self.options.data, environment)
+            mine = ours.time_steps(command, EVERY_WORKLOAD[case.workload], self.options.data, environment)
         return self.row(case.name, case.workload, "cuda", self.record(f"mlp.c, {case.name}", mine))
+
+    def grid_row(self, workload: str) -> Result:
+        """The engine that the trainer chooses, and the one that a user could force in its place."""
+        forced = self.gpu_row(Case(f"{workload}, layers", workload, ("--engine", "layers")))
+        return {**self.gpu_row(Case(workload, workload)), "layers": forced["ours"]}
 
     def cpu_row(self) -> Result:
         results = []
@@ -114,6 +144,8 @@ class Benchmark:
         report: Result = {"machine": asdict(self.machine), "measurements": self.outcomes}
         if "gpu" in self.options.sections:
             report["gpu"] = [self.gpu_row(case) for case in CASES if case.workload in self.options.workloads]
+        if "grid" in self.options.sections:
+            report["grid"] = [self.grid_row(workload) for workload in GRID]
         if "cpu" in self.options.sections:
             report["cpu"] = [self.cpu_row()]
         if "process" in self.options.sections:
@@ -130,7 +162,7 @@ def steps_table(device: str, rows: Sequence[Result]) -> str:
 
 
 def markdown(report: Result) -> list[str]:
-    parts = [steps_table(section.upper(), report[section]) for section in ("gpu", "cpu") if section in report]
+    parts = [steps_table(section.upper(), report[section]) for section in ("gpu", "grid", "cpu") if section in report]
     if "process" in report:
         process = report["process"]
         figures = [cell(process[who], "{seconds:.3f}") for who in ("ours", "context")]
@@ -142,10 +174,28 @@ def markdown(report: Result) -> list[str]:
     ]
 
 
+def draw_grid(report: Result) -> str:
+    """A panel for each batch, with a step's time against the width."""
+    panels: dict[str, chart.Lines] = {}
+    for row in report["grid"]:
+        workload = GRID[row["case"]]
+        for name, result in {"mlp.c": row["ours"], **row["peers"], "mlp.c --engine layers": row["layers"]}.items():
+            if "us_per_step" in result:
+                points = panels.setdefault(f"batch {workload.batch}", {}).setdefault(name, [])
+                points.append(chart.Point(workload.hidden[0], result["us_per_step"]))
+    x = chart.Axis("hidden units", {width: str(width) for width in GRID_WIDTHS})
+    y = chart.Axis("microseconds a step", {us: str(us) for us in (1, 3, 10, 30, 100)})
+    return chart.draw(f"One hidden layer and SGD, on an {report['machine']['gpu']}", panels, x, y)
+
+
 def main(argv: Sequence[str]) -> int:
     options = parse(argv)
     benchmark = Benchmark(options, describe())
-    return finish(benchmark.run(), benchmark.outcomes, markdown, options.json)
+    report = benchmark.run()
+    status = finish(report, benchmark.outcomes, markdown, options.json)
+    if options.chart and not status and benchmark.machine.gpu:
+        options.chart.write_text(draw_grid(report))
+    return status
 
 
 if __name__ == "__main__":

@@ -6,25 +6,40 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 REPEATS = 5  # every time is the median of this many
+CLASSES = 10
+WEIGHT_DECAY = 0.01  # of the workloads with AdamW
 PACKAGES = {"JAX": "jax", "PyTorch": "torch"}
 
 
 class Workload(NamedTuple):
     hidden: tuple[int, ...]
     batch: int
+    optimizer: str = "sgd"
+    classes: int = CLASSES
 
 
 WORKLOADS = {
     "tiny": Workload((256,), 8),
     "classic": Workload((256,), 32),
+    "batch256": Workload((256,), 256),
+    "letters": Workload((256,), 32, classes=47),
     "wide": Workload((1024,), 128),
+    "momentum": Workload((128,), 64, "momentum"),
+    "adam": Workload((256,), 32, "adamw"),
+    "two": Workload((256, 128), 64, "adamw"),
+    "keras": Workload((512, 512), 128, "adamw"),
     "deep": Workload((2560, 2048, 1536, 1024, 512), 512),
 }
+# One hidden layer and SGD, over widths and batches.
+GRID_WIDTHS = (64, 256, 1024, 4096)
+GRID_BATCHES = (16, 64, 256, 1024)
+GRID = {f"{width} units, batch {batch}": Workload((width,), batch) for batch in GRID_BATCHES for width in GRID_WIDTHS}
+EVERY_WORKLOAD = {**WORKLOADS, **GRID}
 
 
 @dataclass(frozen=True)
 class Variant:
-    """One way for a peer to run plain SGD on a workload."""
+    """One way for a peer to run a workload."""
 
     peer: str
     workload: str
@@ -36,12 +51,13 @@ class Variant:
 
     @property
     def module(self) -> str:
-        return f"{PACKAGES[self.peer]}_sgd"
+        return f"{PACKAGES[self.peer]}_steps"
 
     @property
     def process(self) -> str:
-        """Variants that differ only in unroll or threads share a process, and so its tuned kernels."""
-        return f"{self.peer} {self.workload} {self.device} {self.precision} {self.mode}"
+        """Variants that differ only in unroll or threads share a process, as do a grid's widths."""
+        workload = f"batch {GRID[self.workload].batch}" if self.workload in GRID else self.workload
+        return f"{self.peer} {workload} {self.device} {self.precision} {self.mode}"
 
     @property
     def title(self) -> str:
@@ -62,6 +78,9 @@ class Recipe:
     rate: float
     affine: float = 0  # 1 is up to 7.5 degrees of rotation, 7.5 % of scale and 0.7 pixel of shift
     elastic: float = 0  # alpha: the factor on the smoothed noise, in pixels
+    fade: float = 0  # as the trainers' flags
+    basis: int = 0
+    weight_decay: float = 0.05
     seeds: tuple[int, ...] = (1,)
     mode: str = "compiled"
     device: str = "cuda"
@@ -78,7 +97,7 @@ class Recipe:
         return f"{self.peer} ({self})"
 
     def __str__(self) -> str:
-        layers = "-".join(map(str, (784, *self.hidden, 10)))
+        layers = "-".join(map(str, (self.basis or 784, *self.hidden, 10)))
         distortion = ", elastic" if self.elastic else ", affine" if self.affine else ""
         return f"{layers}, batch {self.batch}, AdamW {self.rate:g}, {self.epochs} epochs{distortion}"
 
@@ -98,9 +117,13 @@ def gpu_variants(workload: str, half: str, everything: bool) -> list[Variant]:
             for p in precisions
             for u in (unrolls if everything else unrolls[1:2])
         ),
-        Variant("PyTorch", workload, "tf32", "eager"),
+        *([Variant("PyTorch", workload, "tf32", "eager")] if WORKLOADS[workload].optimizer == "sgd" else []),
         *(Variant("PyTorch", workload, p, mode) for p in precisions for mode in modes),
     ]
+
+
+def grid_variants(half: str) -> list[Variant]:
+    return [Variant("JAX", workload, half, "scan", 25) for workload in GRID]
 
 
 def thread_counts(cores: int) -> list[int]:
@@ -117,9 +140,10 @@ def cpu_variants(cores: int, everything: bool) -> list[Variant]:
     ]
 
 
-# Chosen by test accuracy, which favours PyTorch.
+# Its steps cost more than ours and hardly depend on the batch, so it does best with fewer and larger ones.
 RECIPES = {
-    "98": Recipe((1024,), batch=512, epochs=2, rate=1.6e-2),
-    "99": Recipe((1024, 512), batch=512, epochs=10, rate=4e-3, affine=1),
-    "best": Recipe((2048, 1024, 512), batch=1024, epochs=200, rate=2e-3, affine=2, elastic=36),
+    "98": Recipe((2048,), batch=1000, epochs=2, rate=0.03, basis=95, weight_decay=0),
+    "99": Recipe((2048,), batch=1000, epochs=12, rate=0.025, affine=1.4, fade=0.5, basis=95, weight_decay=0.01),
+    "99.5": Recipe((1024, 512, 256), 1024, 140, 0.003, affine=3, elastic=54, fade=0.85, basis=192, weight_decay=0.03),
+    "best": Recipe((2048, 1024, 512), 1024, 400, 0.0015, affine=3.4, elastic=61, fade=0.85, weight_decay=0.03),
 }

@@ -6,15 +6,17 @@ import statistics
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 
-from . import ours, pool
+from . import chart, ours, pool
 from .arguments import Parser, positive
 from .machine import describe
 from .plan import RECIPES
 from .report import Result, cell, finish, log, ratio, table, times
 
-FIRST_SEED = 201  # seeds below it are for tuning
-SEEDS = {"98": 20, "99": 20, "best": 5}
+FIRST_SEED = 301  # seeds below it are for tuning
+SEEDS = {"98": 20, "99": 20, "99.5": 10, "best": 5}
+SLOW_PEER_SEEDS = {"99.5": 3, "best": 1}
 
 
 def summary(result: Result) -> Result:
@@ -51,11 +53,25 @@ def markdown(report: Result) -> list[str]:
     return [table(header, lines), "\n".join([method + "Times include shuffling and augmentation.", *notes])]
 
 
+def draw(report: Result) -> str:
+    """Accuracy against time. The error is on a logarithmic scale, since each halving of it is about as hard."""
+    lines: chart.Lines = {}
+    for row in report["recipes"]:
+        for name, result in {"mlp.c": row["ours"], **row["peers"]}.items():
+            if "runs" in result:
+                label = row["recipe"] if name == "mlp.c" else ""
+                lines.setdefault(name, []).append(chart.Point(result["train_ms"], 1 - result["mean"], label))
+    x = chart.Axis("training time", {1: "1 ms", 10: "10 ms", 100: "0.1 s", 1000: "1 s", 10000: "10 s"})
+    y = chart.Axis("mean test accuracy", {1 - percent / 100: f"{percent} %" for percent in (98, 99, 99.5, 99.75)})
+    return chart.draw(f"Time to accuracy on MNIST, on an {report['machine']['gpu']}", {"": lines}, x, y)
+
+
 def main(argv: Sequence[str]) -> int:
     parser = Parser("bench-recipes", __doc__)
     parser.add_selection("--recipes", RECIPES)
     for name, count in SEEDS.items():
         parser.add_argument(f"--seeds-{name}", type=positive, default=count, metavar="N", help="(default: %(default)s)")
+    parser.add_argument("--chart", type=Path, default=Path("build/recipes.svg"), help="(default: %(default)s)")
     options = parser.parse_args(argv)
     machine = describe()
     if not machine.gpu:
@@ -64,7 +80,7 @@ def main(argv: Sequence[str]) -> int:
 
     seeds = {name: range(FIRST_SEED, FIRST_SEED + getattr(options, f"seeds_{name}")) for name in options.recipes}
     jobs = {
-        name: replace(RECIPES[name], seeds=tuple(seeds[name][: 1 if name == "best" else None]))  # best takes seconds
+        name: replace(RECIPES[name], seeds=tuple(seeds[name][: SLOW_PEER_SEEDS.get(name)]))
         for name in seeds
         if "torch" in options.peers
     }
@@ -78,7 +94,13 @@ def main(argv: Sequence[str]) -> int:
         peers = {"PyTorch": {**summary(theirs[jobs[name]]), "how": str(jobs[name])}} if jobs else {}
         speedup = ratio(peers.get("PyTorch", {}), mine, "train_ms")
         rows.append({"recipe": name, "ours": mine, "peers": peers, "speedup": speedup})
-    return finish({"machine": asdict(machine), "recipes": rows}, outcomes, markdown, options.json)
+    report = {"machine": asdict(machine), "recipes": rows}
+    status = finish(report, outcomes, markdown, options.json)
+    if not status:
+        options.chart.parent.mkdir(parents=True, exist_ok=True)
+        options.chart.write_text(draw(report))
+        log(f"drew {options.chart}")
+    return status
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Times a peer's epochs of SGD, and refuses a time that did not buy any learning."""
+"""Times a peer's epochs, and refuses a time that did not buy any learning."""
 
 from __future__ import annotations
 

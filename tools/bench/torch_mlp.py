@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Callable
 
 import torch
 from torch import Tensor
 
 from . import problem
+from .plan import CLASSES
 
 DTYPES = {"fp32": torch.float32, "tf32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # The options of torch.compile. "eager" is not compiled, which lets cuBLAS add a gradient straight into its weight.
@@ -29,16 +31,23 @@ def linear_relu(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 class Network:
     """`weights` are the fp32 masters, and `operands` their copies for the matmuls: the same tensors in fp32."""
 
-    def __init__(self, hidden: Sequence[int], precision: str, device: str) -> None:
+    def __init__(
+        self,
+        hidden: Sequence[int],
+        precision: str,
+        device: str,
+        inputs: int = problem.PIXELS,
+        classes: int = CLASSES,
+    ) -> None:
         torch.set_float32_matmul_precision("high" if precision == "tf32" else "highest")
-        self.hidden = hidden
+        self.initial_weights = partial(problem.initial_weights, hidden, inputs=inputs, classes=classes)
         self.dtype = DTYPES[precision]
-        self.weights = [torch.from_numpy(w).to(device) for w in problem.initial_weights(hidden, 1)]
+        self.weights = [torch.from_numpy(w).to(device) for w in self.initial_weights(1)]
         self.operands = [w.to(self.dtype) for w in self.weights]
 
     def reset(self, seed: int) -> None:
         """In place, since a CUDA graph holds the addresses."""
-        for weight, operand, start in zip(self.weights, self.operands, problem.initial_weights(self.hidden, seed)):
+        for weight, operand, start in zip(self.weights, self.operands, self.initial_weights(seed)):
             operand.copy_(weight.copy_(torch.from_numpy(start)))
 
     def forward(self, x: Tensor) -> list[Tensor]:
