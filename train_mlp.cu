@@ -22,16 +22,16 @@ __device__ static int thread_number() { return (int)(blockIdx.x * blockDim.x + t
 // ---------------------------------------------------------------------------------------------------------------------
 // The linear layer:  z = x w^T + bias.  Its three matrix products take nearly all of the time.
 
-const int TILE = 16;
+const int TILE = 16; // so a block has 256 threads, and its two tiles take 2 KB
 
 // c (M,N) = a (M,K) * b (K,N), with a thread for each element of c. a_index() and b_index() hide which factor is stored
 // transposed. Neighbouring threads need the same rows of a and columns of b. So a block loads a tile of each into
 // shared memory, an element a thread, and every element that it loaded then serves TILE multiply-adds.
 __global__ static void matmul_kernel(Matmul p) {
-    __shared__ float a[TILE][TILE], b[TILE][TILE];
-    int row = threadIdx.y, col = threadIdx.x;
-    int m = blockIdx.x * TILE + row, n = blockIdx.y * TILE + col;
-    float sum = 0;
+    __shared__ float a[TILE][TILE], b[TILE][TILE];                // on the chip, one copy for the whole block
+    int row = threadIdx.y, col = threadIdx.x;                     // this thread's place in the tile,
+    int m = blockIdx.x * TILE + row, n = blockIdx.y * TILE + col; //   and in c
+    float sum = 0;                                                // in a register, private to this thread
     for (int k0 = 0; k0 < p.K; k0 += TILE) {
         // Beyond a matrix's edge a tile holds 0, which adds nothing to a sum.
         a[row][col] = m < p.M && k0 + col < p.K ? ((const float *)p.a)[p.a_index(m, k0 + col)] : 0;
@@ -40,9 +40,11 @@ __global__ static void matmul_kernel(Matmul p) {
         for (int k = 0; k < TILE; k++) sum += a[row][k] * b[k][col];
         __syncthreads(); // everyone has read them before they are overwritten
     }
+    // Threads beyond the edge could not leave earlier: the others needed their loads, and waited at the barriers.
     if (m < p.M && n < p.N) p.c[(size_t)m * p.ldc + n] = sum;
 }
 
+// Blocks run in any order, and can't wait for each other. These need not, since each owns a tile of c.
 static void matmul_plain(Matmul p) {
     dim3 grid(ceil_div(p.M, TILE), ceil_div(p.N, TILE)); // rounded up, so that the last tiles hang over the edges
     matmul_kernel<<<grid, dim3(TILE, TILE), 0, p.stream>>>(p);
@@ -77,7 +79,7 @@ static void add_bias(const Ops &ops, float *z, const float *bias, int rows, int 
 
 // A warp is 32 threads, its lanes, that can read each other's registers by shuffles. Each round here swaps values
 // between lanes whose numbers differ in one bit, so that after five rounds all 32 hold the result.
-const unsigned ALL_LANES = 0xffffffff;
+const unsigned ALL_LANES = 0xffffffff; // a bit for each lane that takes part
 
 __device__ static float warp_sum(float value, int lanes = 32) {
     for (int bit = 1; bit < lanes; bit *= 2) value += __shfl_xor_sync(ALL_LANES, value, bit);
@@ -91,6 +93,7 @@ __device__ static float warp_max(float value, int lanes = 32) {
 
 // sums (cols) = in (rows,cols) summed over its rows: with dz for `in`, the bias's gradient. A block sums 32 columns.
 // Its 32 warps take the rows in turn, so that a warp's lanes always read neighbours, which memory delivers together.
+// atomicAdd would be shorter, but its order changes from run to run, and so would the rounding of the sum.
 __global__ static void reduce_kernel(Reduce p) {
     __shared__ float partial[32][33]; // one more column puts the elements of a column in different banks
     int col = blockIdx.x * 32 + threadIdx.x;
@@ -115,9 +118,9 @@ VERSION("columns", reduce_columns, IS_DEFAULT, "a block takes 32 columns: made f
 // mlpc/options.h. ReLU is not fmaxf(z, 0), which would turn NaN into 0 and hide a run that has diverged.
 HOST_DEVICE static inline float activation(int kind, float z) {
     if (kind == ACT_RELU) return z < 0 ? 0 : z;
-    if (kind == ACT_LEAKY_RELU) return z < 0 ? 0.01f * z : z;
-    if (kind == ACT_TANH) return tanhf(z);
-    if (kind == ACT_SIGMOID) return 1 / (1 + expf(-z));
+    if (kind == ACT_LEAKY_RELU) return z < 0 ? 0.01f * z : z; // a unit that is off can still learn
+    if (kind == ACT_TANH) return tanhf(z);                    // from -1 to 1
+    if (kind == ACT_SIGMOID) return 1 / (1 + expf(-z));       // from 0 to 1
     if (kind == ACT_GELU)
         return z * 0.5f * erfcf(-0.70710678f * z); // z times the chance that a normal number is below z
     return NAN;
@@ -134,20 +137,22 @@ HOST_DEVICE static inline float activation_slope(int kind, float z) {
 }
 
 // out (rows,cols) = the activation of `in`. The op is named after the activation that dev/ has versions of.
+// Eight bytes move for every operation, so memory sets the speed. All threads take the same branch, which costs little.
 __global__ static void activation_forward_kernel(Relu p) {
     int i = thread_number();
     if (i < p.rows * p.cols) p.out[i] = activation(p.activation, p.in[i]);
 }
 
-// out = dz from in = dx, by the chain rule: a small change in z moves x by the slope times as much. So a
-// ReLU that was off passes nothing back.
+// dz (rows,cols) in `out` from dx (rows,cols) in `in`, by the chain rule: a small change in z moves x by the slope
+// times as much. So a ReLU that was off passes nothing back, and its unit learns nothing from that image.
 __global__ static void activation_backward_kernel(Relu p) {
     int i = thread_number();
     if (i >= p.rows * p.cols) return;
     float slope = activation_slope(p.activation, p.z[i]);
-    p.out[i] = slope == 0 ? 0 : p.in[i] * slope;
+    p.out[i] = slope == 0 ? 0 : p.in[i] * slope; // even if dx has overflowed: infinity times 0 would be NaN
 }
 
+// One op serves both directions. Only the backward pass has activations from before to give it.
 static void activation_plain(Relu p) {
     int blocks = ceil_div(p.rows * p.cols, BLOCK);
     if (p.activations) activation_backward_kernel<<<blocks, BLOCK, 0, p.stream>>>(p);
@@ -159,9 +164,9 @@ VERSION("plain", activation_plain, IS_DEFAULT, "a thread an element; does every 
 // What changes from step to step
 
 typedef struct {
-    int optimizer;
-    float rate, weight_decay;
-    float per_image;        // 1 / batch size: the one place where a batch's sum becomes a mean
+    int optimizer;            // SGD, MOMENTUM, ADAM or ADAMW
+    float rate, weight_decay; // this step's learning rate, and the pull toward 0
+    float per_image;          // 1 / batch size: the one place where a batch's sum becomes a mean
     float unbias1, unbias2; // Adam's bias correction: its moments start at 0, and these scale them up while that shows
     float dropout;          // the share of hidden units to leave out,
     uint64_t dropout_key;   //   and the random numbers that pick them
@@ -216,6 +221,7 @@ static void dropout(const Ops &ops, float *x, const Hyperparams *h, int layer, i
 // i + 32, and so on.
 
 // Finds a row's maximum, and returns its sum of exp(logit - maximum). expf overflows just above 88, hence the shift.
+// Each lane goes through its own columns, and then the warp combines the 32 results, with no barrier and no memory.
 __device__ static float sum_of_exponentials(float *top, const float *logits, int cols) {
     float mine = -INFINITY, sum = 0;
     for (int j = threadIdx.x % 32; j < cols; j += 32) mine = fmaxf(mine, logits[j]);
@@ -241,7 +247,8 @@ HOST_DEVICE static inline float target(int j, int label, float smoothing, int cl
     return (j == label ? 1 - smoothing : 0) + smoothing / (float)classes;
 }
 
-// One class's part of an image's cross-entropy.
+// One class's part of an image's cross-entropy. Without smoothing only the right class has one, -log(its probability),
+// which is 0 for a network that is sure and right, and log(10) = 2.3 for one that guesses among ten digits.
 HOST_DEVICE static inline float loss_term(float log_prob, float wanted) { return -wanted * log_prob; }
 
 // The gradient of the loss at one logit. Raising logit j raises log(prob j) by 1, and lowers every log(prob) by prob j
@@ -261,7 +268,7 @@ __global__ static void crossentropy_kernel(Crossentropy p) {
         p.dlogits[first + j] = label < 0 ? 0 : loss_gradient(p.probs[first + j], wanted);
     }
     loss = warp_sum(loss);
-    if (threadIdx.x % 32 == 0) p.losses[row] = label < 0 ? 0 : loss;
+    if (threadIdx.x % 32 == 0) p.losses[row] = label < 0 ? 0 : loss; // every lane has the sum, and one writes it
 }
 
 static void crossentropy_warp(Crossentropy p) {
@@ -278,7 +285,7 @@ HOST_DEVICE static inline float direction(Hyperparams h, float gradient_sum, flo
     // Weight decay pulls every parameter toward 0. AdamW alone keeps that pull out of the moments.
     float coupled = h.optimizer == ADAMW ? 0 : h.weight_decay, decoupled = h.weight_decay - coupled;
     float gradient = gradient_sum * h.per_image + coupled * param;
-    if (h.optimizer == SGD) return gradient;
+    if (h.optimizer == SGD) return gradient; // stochastic gradient descent: this batch's word, and no memory
     // Momentum adds up recent gradients, so that what they agree on grows and their noise cancels.
     if (h.optimizer == MOMENTUM) return moment1[i] = 0.9f * moment1[i] + gradient;
     // Adam divides their mean by their root mean square, so that every parameter moves at a similar speed.
@@ -287,10 +294,11 @@ HOST_DEVICE static inline float direction(Hyperparams h, float gradient_sum, flo
     return mean * h.unbias1 / (sqrtf(square * h.unbias2) + 1e-8f) + decoupled * param;
 }
 
-// A parameter after a step downhill.
+// A parameter after a step downhill. The gradient holds only nearby, so too high a rate overshoots and the loss grows.
 HOST_DEVICE static inline float updated(float param, float rate, float uphill) { return param - rate * uphill; }
 
-// directions (count), and the moments (count) if the optimizer keeps any
+// directions (count), and the moments (count) if the optimizer keeps any. No parameter depends on another, so a thread
+// takes one, and a single launch serves every layer.
 __global__ static void find_directions_kernel(float *directions, float *moment1, float *moment2, const float *gradients,
                                               const float *params, const Hyperparams *h, int count) {
     int i = thread_number();
@@ -312,10 +320,10 @@ VERSION("plain", update_plain, IS_DEFAULT, "a thread a parameter");
 // Layer l has K = width[l] inputs and N = width[l + 1] outputs. The pointers are to device memory, which the host can
 // pass to kernels but cannot read.
 struct Network {
-    Shape shape;
-    int activation;
-    float smoothing;
-    bool has_dropout;
+    Shape shape;      // the widths, and where each layer lies in params
+    int activation;   // ACT_RELU and so on
+    float smoothing;  // the share of a target that is spread over all classes
+    bool has_dropout; // the host decides what to launch, and can't read Hyperparams
     // All the parameters share one buffer, and these others mirror it, so that the update is one kernel.
     float *params, *gradients, *directions, *moment1, *moment2;
     float *w[MAX_LAYERS], *bias[MAX_LAYERS];   // (N,K) and (N), within params
@@ -342,7 +350,7 @@ static Network create_network(Arena *arena, const Shape *shape, const Settings *
         net.dbias[l] = net.gradients + shape->bias[l];
         net.z[l] = take<float>(arena, rows * shape->width[l + 1]);
         net.dz[l] = take<float>(arena, rows * shape->width[l + 1]);
-        if (l == 0) continue;
+        if (l == 0) continue; // the batch owns the first layer's input
         net.x[l] = take<float>(arena, rows * shape->width[l]);
         net.dx[l] = take<float>(arena, rows * shape->width[l]);
     }
@@ -350,7 +358,8 @@ static Network create_network(Arena *arena, const Shape *shape, const Settings *
     return net;
 }
 
-// Copies the parameters and the moments between the host's model and the device, and waits for that.
+// Copies the parameters and the moments between the host's model and the device, and waits for that. The bus between
+// them is far slower than the GPU's own memory, so this happens only at the start, at a checkpoint and at the end.
 static void copy_model(const Network *net, Model *model, bool to_device) {
     float *host[] = {model->params, model->moments[0], model->moments[1]};
     float *device[] = {net->params, net->moment1, net->moment2};
@@ -376,6 +385,7 @@ static void initialize(Model *model, int seed) {
 // --profile.
 
 // From the images to the probabilities, losses (B), and the gradient at the logits. h is NULL when only evaluating.
+// The stream starts a kernel only when the one before has ended, so each may read what the last one wrote.
 static void forward(Network *net, const Batch *batch, float *losses, const Hyperparams *h) {
     Ops &ops = net->ops;
     int B = batch->count, last = net->shape.layers - 1, classes = classes_of(&net->shape);
@@ -384,9 +394,9 @@ static void forward(Network *net, const Batch *batch, float *losses, const Hyper
         int K = net->shape.width[l], N = net->shape.width[l + 1];
         bool fused = l < last && (ops.version[RELU]->flags & FUSED); // some versions in dev/ add the bias themselves
         begin_op(&ops, "forward", l);
-        matmul_forward(ops, net->z[l], net->x[l], net->w[l], B, K, N);
+        matmul_forward(ops, net->z[l], net->x[l], net->w[l], B, K, N); // (B,K) -> (B,N)
         if (!fused) add_bias(ops, net->z[l], net->bias[l], B, N);
-        if (l == last) break;
+        if (l == last) break; // the logits go to softmax as they are
         launch(ops, Relu{net->x[l + 1], net->z[l], fused ? net->bias[l] : NULL, NULL, B, N, NULL, net->activation});
         if (h && net->has_dropout) dropout(ops, net->x[l + 1], h, l, B, N);
     }
@@ -397,22 +407,25 @@ static void forward(Network *net, const Batch *batch, float *losses, const Hyper
 }
 
 // The chain rule: the same ops in reverse, each turning the gradient at its output into the gradient at its inputs.
+// A layer starts with dz (B,N). From it come the gradients of its own parameters, and the dz of the layer below.
 static void backward(Network *net, const Batch *batch, const Hyperparams *h) {
     Ops &ops = net->ops;
     for (int l = net->shape.layers - 1; l >= 0; l--) {
         int B = batch->count, K = net->shape.width[l], N = net->shape.width[l + 1];
         begin_op(&ops, "bias gradient", l);
-        launch(ops, Reduce{net->dbias[l], net->dz[l], B, N});
+        launch(ops, Reduce{net->dbias[l], net->dz[l], B, N}); // (N)
         begin_op(&ops, "weight gradient", l);
-        matmul_weight_gradient(ops, net->dw[l], net->dz[l], net->x[l], B, K, N);
+        matmul_weight_gradient(ops, net->dw[l], net->dz[l], net->x[l], B, K, N); // (N,K)
         if (l == 0) break; // nobody needs the gradient of the images
         begin_op(&ops, "input gradient and activation", l);
-        matmul_input_gradient(ops, net->dx[l], net->dz[l], net->w[l], B, K, N);
-        if (net->has_dropout) dropout(ops, net->dx[l], h, l - 1, B, K);
+        matmul_input_gradient(ops, net->dx[l], net->dz[l], net->w[l], B, K, N); // (B,K)
+        if (net->has_dropout) dropout(ops, net->dx[l], h, l - 1, B, K);         // the units that forward() left out
         launch(ops, Relu{net->dz[l - 1], net->dx[l], NULL, net->x[l], B, K, NULL, net->activation, net->z[l - 1]});
     }
 }
 
+// Only now may the weights move: backward() had to see the same ones as forward(). &h->rate is a device address, which
+// the host may work out so long as it does not read from it.
 static void optimize(Network *net, const Hyperparams *h) {
     int count = net->shape.size;
     begin_op(&net->ops, "update");
@@ -421,6 +434,7 @@ static void optimize(Network *net, const Hyperparams *h) {
     launch(net->ops, Update{net->params, net->directions, &h->rate, count});
 }
 
+// One batch. Its gradient is a noisy guess at the whole set's, but many rough steps beat a few exact ones.
 static void train_step(Network *net, const Batch *batch, float *losses, const Hyperparams *h) {
     forward(net, batch, losses, h);
     backward(net, batch, h);
@@ -435,20 +449,21 @@ static void train_step(Network *net, const Batch *batch, float *losses, const Hy
 struct Trainer {
     Run *run; // the settings, the host's copy of the model, and the progress
     const Engine *engine;
-    cudaStream_t stream;
+    cudaStream_t stream; // the queue of this trainer's kernels and copies
     Stopwatch stopwatch; // two CUDA events
     Arena arena;         // device memory
     Network net;
-    int rows;          // images that the network and the batch have room for
-    int steps_at_once; // the host comes up after this many, for Ctrl-C and the progress bar
-    Batch batch;
-    Loader loader;
-    Hyperparams *hyperparams;
+    int rows;                     // images that the network and the batch have room for
+    int steps_at_once;            // the host comes up after this many, for Ctrl-C and the progress bar
+    Batch batch;                  // a step's images as floats, and their labels
+    Loader loader;                // fills it from the bytes of the training set
+    Hyperparams *hyperparams;     // on the device
     float *batch_losses, *losses; // of each image in a batch, and in the latest call to the engine
 };
 
 static const char *why_not_plain(const Run *) { return NULL; } // it takes anything
 
+// Picks each op's version, as --kernel asks.
 static void start_plain(Trainer *t) {
     t->net.ops = with_scratch(plain_ops(&t->run->options, t->stream), &t->arena, t->run, t->rows);
     t->loader = create_loader(&t->arena, t->run, t->run->options.settings.batch, t->stream);
@@ -469,6 +484,7 @@ static void train_plain(Trainer *t, int first_step, int count) {
     }
 }
 
+// For --profile: times the step with all ops but one filtered out, for each op in turn.
 static void profile_plain(Trainer *t) {
     time_each_op(t->stopwatch, t->stream, [&](OpFilter *filter) {
         Network net = t->net;
@@ -477,6 +493,7 @@ static void profile_plain(Trainer *t) {
     });
 }
 
+// choose_engine() takes the first in ENGINES that has no reason to decline the run.
 static const Engine PLAIN_ENGINE = {"plain", why_not_plain, start_plain, train_plain, NULL, profile_plain};
 
 #ifdef FAST
@@ -489,7 +506,7 @@ static const Engine *const ENGINES[] = {&PLAIN_ENGINE, NULL};
 // Allocates what the run needs, and puts its model on the GPU.
 static void start_trainer(Trainer *t, const Engine *engine, Run *run) {
     const Settings *settings = &run->options.settings;
-    if (!t->stream) {
+    if (!t->stream) { // a sweep's later runs keep these
         t->arena.stream = t->stream = create_stream(true);
         t->stopwatch = {create_event(true), create_event(true)};
     }
@@ -527,7 +544,8 @@ static void trial_step(Trainer *t, const Engine *engine, Run *run, int step, flo
 // ---------------------------------------------------------------------------------------------------------------------
 // Training
 
-// Scores images that have labels, and prints predictions for images that have none.
+// Scores images that have labels, and prints predictions for images that have none. Whichever engine trained the
+// weights, the plain forward() above scores them.
 static Score evaluate(Trainer *t, const Images *images) {
     Score score = {0, images->count, 0};
     Network net = t->net;
@@ -552,7 +570,8 @@ static Score evaluate(Trainer *t, const Images *images) {
     return score;
 }
 
-// The training loop. An epoch is one pass over the training images, in an order of its own.
+// The training loop. An epoch is one pass over the training images, in an order of its own. The host enqueues many
+// steps at a time, since the GPU stands idle whenever the host waits for it and then has to think.
 static void train_and_evaluate(Trainer *t) {
     Run *run = t->run;
     const Images *test = &run->inputs->data.test;
@@ -565,7 +584,7 @@ static void train_and_evaluate(Trainer *t) {
         int count = steps_ahead(run, t->steps_at_once);
         float ms = train(t, run->progress.step, count);
         copy_and_wait(losses, t->losses, batch * count, t->stream);
-        advance(run, count, losses, ms);
+        advance(run, count, losses, ms); // counts the steps, and notices a loss that has diverged
         scored = epoch_line_is_due(run);
         if (scored) {
             run->score = evaluate(t, test);
@@ -579,9 +598,9 @@ static void train_and_evaluate(Trainer *t) {
     }
     if (!scored && !was_interrupted(run)) run->score = evaluate(t, test);
     copy_model(&t->net, &run->model, false);
-    fold_basis(run, t->net.params, &t->arena, t->stopwatch); // after --basis, the first layer takes pixels again
-    write_results(run);
-    if (!run->diverged) evaluate(t, &run->inputs->unlabelled);
+    fold_basis(run, t->net.params, &t->arena, t->stopwatch);   // after --basis, the first layer takes pixels again
+    write_results(run);                                        // --save and --checkpoint
+    if (!run->diverged) evaluate(t, &run->inputs->unlabelled); // --predict
     free(losses);
 }
 
@@ -600,10 +619,10 @@ static void profile(Trainer *t) {
 static void do_run(Run *run) {
     static thread_local Trainer trainer;
     Callbacks callbacks = {&trainer, trial_step, initialize, activation, activation_slope};
-    if (!allocate_model(run)) initialize(&run->model, run->options.settings.seed);
+    if (!allocate_model(run)) initialize(&run->model, run->options.settings.seed); // unless a file has the weights
     const Engine *engine = choose_engine(ENGINES, run, &callbacks);
     start_trainer(&trainer, engine, run);
-    if (run->options.check) check(run, engine, &callbacks);
+    if (run->options.check) check(run, engine, &callbacks); // a step here against the same step on the CPU
     else if (run->options.profile) profile(&trainer);
     else train_and_evaluate(&trainer);
 }
@@ -611,8 +630,8 @@ static void do_run(Run *run) {
 #ifndef TESTING // the checker in dev/ includes this file for its kernels
 int main(int argc, char **argv) {
     Command command = {ENGINES, activation, activation_slope, do_run};
-    open_command(&command, argc, argv);
-    run_command(&command);
+    open_command(&command, argc, argv); // reads the flags and the data, and starts the GPU
+    run_command(&command);              // calls do_run() for each run
     return 0;
 }
 #endif

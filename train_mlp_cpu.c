@@ -47,7 +47,7 @@ static void matmul_weight_gradient(float *dw, const float *dz, const float *x, i
             for (int k = 0; k < K; k++) dw[n * K + k] += dz[b * N + n] * x[b * K + k];
 }
 
-// z (rows,cols) += bias (cols)
+// z (rows,cols) += bias (cols). Every image gets the same bias, which sets how easily each unit turns on.
 static void add_bias(float *z, const float *bias, int rows, int cols) {
     for (int i = 0; i < rows; i++)
         for (int j = 0; j < cols; j++) z[i * cols + j] += bias[j];
@@ -68,9 +68,9 @@ static void reduce(float *sums, const float *in, int rows, int cols) {
 // mlpc/options.h. ReLU is not fmaxf(z, 0), which would turn NaN into 0 and hide a run that has diverged.
 static inline float activation(int kind, float z) {
     if (kind == ACT_RELU) return z < 0 ? 0 : z;
-    if (kind == ACT_LEAKY_RELU) return z < 0 ? 0.01f * z : z;
-    if (kind == ACT_TANH) return tanhf(z);
-    if (kind == ACT_SIGMOID) return 1 / (1 + expf(-z));
+    if (kind == ACT_LEAKY_RELU) return z < 0 ? 0.01f * z : z; // a unit that is off can still learn
+    if (kind == ACT_TANH) return tanhf(z);                    // from -1 to 1
+    if (kind == ACT_SIGMOID) return 1 / (1 + expf(-z));       // from 0 to 1
     if (kind == ACT_GELU)
         return z * 0.5f * erfcf(-0.70710678f * z); // z times the chance that a normal number is below z
     return NAN;
@@ -96,7 +96,7 @@ static void activation_forward(float *x, const float *z, int kind, int count) {
 static void activation_backward(float *dz, const float *dx, const float *z, int kind, int count) {
     for (int i = 0; i < count; i++) {
         float slope = activation_slope(kind, z[i]), gradient = dx[i] * slope;
-        dz[i] = slope == 0 ? 0 : gradient;
+        dz[i] = slope == 0 ? 0 : gradient; // even if dx has overflowed: infinity times 0 would be NaN
     }
 }
 
@@ -104,9 +104,9 @@ static void activation_backward(float *dz, const float *dx, const float *z, int 
 // What changes from step to step
 
 typedef struct {
-    int optimizer;
-    float rate, weight_decay;
-    float per_image;        // 1 / batch size: the one place where a batch's sum becomes a mean
+    int optimizer;            // SGD, MOMENTUM, ADAM or ADAMW
+    float rate, weight_decay; // this step's learning rate, and the pull toward 0
+    float per_image;          // 1 / batch size: the one place where a batch's sum becomes a mean
     float unbias1, unbias2; // Adam's bias correction: its moments start at 0, and these scale them up while that shows
     float dropout;          // the share of hidden units to leave out,
     uint64_t dropout_key;   //   and the random numbers that pick them
@@ -162,7 +162,8 @@ static float target(int j, int label, float smoothing, int classes) {
     return (j == label ? 1 - smoothing : 0) + smoothing / (float)classes;
 }
 
-// One class's part of an image's cross-entropy.
+// One class's part of an image's cross-entropy. Without smoothing only the right class has one, -log(its probability),
+// which is 0 for a network that is sure and right, and log(10) = 2.3 for one that guesses among ten digits.
 static float loss_term(float log_prob, float wanted) { return -wanted * log_prob; }
 
 // The gradient of the loss at one logit. Raising logit j raises log(prob j) by 1, and lowers every log(prob) by prob j
@@ -196,7 +197,7 @@ static float direction(Hyperparams h, float gradient_sum, float param, float *mo
     // Weight decay pulls every parameter toward 0. AdamW alone keeps that pull out of the moments.
     float coupled = h.optimizer == ADAMW ? 0 : h.weight_decay, decoupled = h.weight_decay - coupled;
     float gradient = gradient_sum * h.per_image + coupled * param;
-    if (h.optimizer == SGD) return gradient;
+    if (h.optimizer == SGD) return gradient; // stochastic gradient descent: this batch's word, and no memory
     // Momentum adds up recent gradients, so that what they agree on grows and their noise cancels.
     if (h.optimizer == MOMENTUM) return moment1[i] = flush_tiny(0.9f * moment1[i] + gradient);
     // Adam divides their mean by their root mean square, so that every parameter moves at a similar speed.
@@ -205,7 +206,7 @@ static float direction(Hyperparams h, float gradient_sum, float param, float *mo
     return mean * h.unbias1 / (sqrtf(square * h.unbias2) + 1e-8f) + decoupled * param;
 }
 
-// A parameter after a step downhill.
+// A parameter after a step downhill. The gradient holds only nearby, so too high a rate overshoots and the loss grows.
 static float updated(float param, float rate, float uphill) { return param - rate * uphill; }
 
 // directions (count), and the moments (count) if the optimizer keeps any
@@ -222,13 +223,14 @@ static void update(float *params, const float *directions, float rate, int count
 // ---------------------------------------------------------------------------------------------------------------------
 // The model
 
+// What the three matrix products have in common.
 typedef void Matmul(float *out, const float *a, const float *b, int B, int K, int N);
 
 // Layer l has K = width[l] inputs and N = width[l + 1] outputs.
 typedef struct {
-    Shape shape;
-    int activation;
-    float smoothing;
+    Shape shape;     // the widths, and where each layer lies in params
+    int activation;  // ACT_RELU and so on
+    float smoothing; // the share of a target that is spread over all classes
     // All the parameters share one buffer, and these others mirror it, so that the update is one loop.
     float *params, *gradients, *directions, *moment1, *moment2;
     float *w[MAX_LAYERS], *bias[MAX_LAYERS];   // (N,K) and (N), within params
@@ -245,7 +247,7 @@ static Network create_network(const Model *model, const Settings *settings, size
     const Shape *shape = &model->shape;
     Network net = {.shape = *shape, .activation = settings->activation, .smoothing = (float)settings->label_smoothing};
     net.params = model->params;
-    net.moment1 = model->moments[0];
+    net.moment1 = model->moments[0]; // NULL where the optimizer keeps none
     net.moment2 = model->moments[1];
     net.gradients = allocate_aligned(shape->size);
     net.directions = allocate_aligned(shape->size);
@@ -256,7 +258,7 @@ static Network create_network(const Model *model, const Settings *settings, size
         net.dbias[l] = net.gradients + shape->bias[l];
         net.z[l] = allocate_aligned(rows * shape->width[l + 1]);
         net.dz[l] = allocate_aligned(rows * shape->width[l + 1]);
-        if (l == 0) continue;
+        if (l == 0) continue; // the batch owns the first layer's input
         net.x[l] = allocate_aligned(rows * shape->width[l]);
         net.dx[l] = allocate_aligned(rows * shape->width[l]);
     }
@@ -278,6 +280,7 @@ static void free_network(Network *net) {
 }
 
 // Uniform in +-sqrt(3 / K) has variance 1 / K, so a sum of K products keeps the scale of its inputs. Biases stay 0.
+// The weights must differ: units that start alike get the same gradients, and stay alike for ever.
 static void initialize(Model *model, int seed) {
     const Shape *shape = &model->shape;
     for (int l = 0; l < shape->layers; l++) {
@@ -292,15 +295,16 @@ static void initialize(Model *model, int seed) {
 // One training step
 
 // From the images to the probabilities, losses (B), and the gradient at the logits. h is NULL when only evaluating.
+// Every z and x is kept, since backward() needs them: that is why training takes more memory than predicting.
 static void forward(Network *net, const Batch *batch, float *losses, const Hyperparams *h) {
     int B = batch->count, last = net->shape.layers - 1, classes = classes_of(&net->shape);
     net->x[0] = batch->x;
     for (int l = 0; l <= last; l++) {
         int K = net->shape.width[l], N = net->shape.width[l + 1];
-        net->matmul_forward(net->z[l], net->x[l], net->w[l], B, K, N);
+        net->matmul_forward(net->z[l], net->x[l], net->w[l], B, K, N); // (B,K) -> (B,N)
         add_bias(net->z[l], net->bias[l], B, N);
-        if (l == last) break;
-        activation_forward(net->x[l + 1], net->z[l], net->activation, B * N);
+        if (l == last) break;                                                 // the logits go to softmax as they are
+        activation_forward(net->x[l + 1], net->z[l], net->activation, B * N); // the next layer's input
         if (h && h->dropout > 0) dropout(net->x[l + 1], h, l, B, N);
     }
     softmax(net->probs, net->z[last], B, classes);
@@ -308,23 +312,26 @@ static void forward(Network *net, const Batch *batch, float *losses, const Hyper
 }
 
 // The chain rule: the same ops in reverse, each turning the gradient at its output into the gradient at its inputs.
+// A layer starts with dz (B,N). From it come the gradients of its own parameters, and the dz of the layer below.
 static void backward(Network *net, const Batch *batch, const Hyperparams *h) {
     for (int l = net->shape.layers - 1; l >= 0; l--) {
         int B = batch->count, K = net->shape.width[l], N = net->shape.width[l + 1];
-        reduce(net->dbias[l], net->dz[l], B, N);
-        net->matmul_weight_gradient(net->dw[l], net->dz[l], net->x[l], B, K, N);
+        reduce(net->dbias[l], net->dz[l], B, N);                                 // (N)
+        net->matmul_weight_gradient(net->dw[l], net->dz[l], net->x[l], B, K, N); // (N,K)
         if (l == 0) break; // nobody needs the gradient of the images
-        net->matmul_input_gradient(net->dx[l], net->dz[l], net->w[l], B, K, N);
-        if (h->dropout > 0) dropout(net->dx[l], h, l - 1, B, K);
+        net->matmul_input_gradient(net->dx[l], net->dz[l], net->w[l], B, K, N); // (B,K)
+        if (h->dropout > 0) dropout(net->dx[l], h, l - 1, B, K);                // the units that forward() left out
         activation_backward(net->dz[l - 1], net->dx[l], net->z[l - 1], net->activation, B * K);
     }
 }
 
+// Only now may the weights move: backward() had to see the same ones as forward().
 static void optimize(Network *net, const Hyperparams *h) {
     find_directions(net->directions, net->moment1, net->moment2, net->gradients, net->params, *h, net->shape.size);
     update(net->params, net->directions, h->rate, net->shape.size);
 }
 
+// One batch. Its gradient is a noisy guess at the whole set's, but many rough steps beat a few exact ones.
 static void train_step(Network *net, const Batch *batch, float *losses, const Hyperparams *h) {
     forward(net, batch, losses, h);
     backward(net, batch, h);
@@ -335,7 +342,7 @@ static void train_step(Network *net, const Batch *batch, float *losses, const Hy
 // Engines: ways to take steps. `plain` is the code above. fast/ adds one that calls the same formulas, and
 // mlpc/engine.h holds it against the plain step before every run, so that an edit above always takes effect.
 
-enum { EVALUATION_BATCH = 128 };
+enum { EVALUATION_BATCH = 128 }; // any size gives the same score
 
 struct Trainer {
     Run *run; // the settings, the model and the progress
@@ -350,6 +357,7 @@ static const char *why_not_plain(const Run *run) {
     return NULL;
 }
 
+// A step's batch and hyperparameters follow from its number alone, so a resumed run goes on as if it had never stopped.
 static void train_plain(Trainer *t, int first_step, int count) {
     const Settings *settings = &t->run->options.settings;
     for (int i = 0; i < count; i++) {
@@ -359,6 +367,7 @@ static void train_plain(Trainer *t, int first_step, int count) {
     }
 }
 
+// choose_engine() takes the first in ENGINES that has no reason to decline the run.
 static const Engine PLAIN_ENGINE = {"plain", why_not_plain, NULL, train_plain, NULL, NULL};
 
 #ifdef FAST
@@ -396,7 +405,8 @@ static void trial_step(Trainer *t, const Engine *engine, Run *run, int step, flo
 // ---------------------------------------------------------------------------------------------------------------------
 // Training
 
-// Scores images that have labels, and prints predictions for images that have none.
+// Scores images that have labels, and prints predictions for images that have none. The network has never trained on
+// these, so the score shows what it has learned about digits, and not what it has learned by heart.
 static Score evaluate(Trainer *t, const Images *images) {
     Score score = {0, images->count, 0};
     int classes = classes_of(&t->net.shape);
@@ -423,8 +433,8 @@ static void train_and_evaluate(Trainer *t) {
         double began_ms = clock_ms();
         t->engine->train(t, run->progress.step, 1);
         double ms = clock_ms() - began_ms;
-        advance(run, 1, t->losses, ms);
-        adapt_threads(&threads, ms);
+        advance(run, 1, t->losses, ms); // counts the step, and notices a loss that has diverged
+        adapt_threads(&threads, ms);    // fewer are faster when other programs want the cores
         scored = epoch_line_is_due(run);
         if (scored) {
             run->score = evaluate(t, test);
@@ -434,9 +444,9 @@ static void train_and_evaluate(Trainer *t) {
         draw_progress_bar(run);
     }
     if (!scored && !was_interrupted(run)) run->score = evaluate(t, test);
-    fold_basis(run); // after --basis, the first layer takes pixels again
-    write_results(run);
-    if (!run->diverged) evaluate(t, &run->inputs->unlabelled);
+    fold_basis(run);                                           // after --basis, the first layer takes pixels again
+    write_results(run);                                        // --save and --checkpoint
+    if (!run->diverged) evaluate(t, &run->inputs->unlabelled); // --predict
     restore_threads(&threads);
 }
 
@@ -444,9 +454,10 @@ static void train_and_evaluate(Trainer *t) {
 static void do_run(Trainer *t, Run *run) {
     Callbacks callbacks = {t, trial_step, initialize, activation, activation_slope};
     describe_cpu(run);
-    if (!allocate_model(run)) initialize(&run->model, run->options.settings.seed);
+    if (!allocate_model(run)) initialize(&run->model, run->options.settings.seed); // unless a file has the weights
     const Engine *engine = choose_engine(ENGINES, run, &callbacks);
     if (run->options.check) {
+        // A gradient says how the loss changes when a parameter moves a little. So move each, and see.
         check_against_differences(run, engine, &callbacks);
         return;
     }
@@ -469,8 +480,8 @@ int main(int argc, char **argv) {
     Sweep sweep = plan_sweep(&options);
     Inputs inputs;
     open_inputs(&inputs, &options, started_ms);
-    check_sweep(&sweep, &inputs);
-    for (int i = sweep.rank; i < sweep.runs; i += sweep.ranks) {
+    check_sweep(&sweep, &inputs); // a run that can't work is refused before the first one starts
+    for (int i = sweep.rank; i < sweep.runs; i += sweep.ranks) { // under mpirun, the processes share the runs
         Trainer trainer;
         Run run = plan_sweep_run(&sweep, &inputs, i);
         do_run(&trainer, &run);
