@@ -8,7 +8,6 @@ import subprocess
 from tests.support import ROOT, Case, needs_nvcc, program, write_data
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-LESSONS = sorted(ROOT.glob("docs/lessons/[0-9]*.md"))
 WITHOUT_A_GPU = re.compile(r"\./train_mlp_cpu\b|make (run|train_mlp_cpu|new|check)( |$)")
 
 
@@ -39,13 +38,6 @@ class Checkout(Case):
 class Readme(Checkout):
     def test_the_commands_that_need_no_gpu_succeed(self):
         self.assertGreaterEqual(self.run_pages([ROOT / "README.md", ROOT / "docs/matmul.md"]), 4)
-
-
-class Lessons(Checkout):
-    def test_each_has_an_exercise_that_starts_out_passing(self):
-        for lesson in LESSONS:
-            self.assertRegex(lesson.read_text(), r"## Exercise\s+```sh\nmake new (.*)\nmake check \1\n")
-        self.assertGreaterEqual(self.run_pages(LESSONS), 16)
 
 
 class Mentions(Case):

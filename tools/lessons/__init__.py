@@ -1,0 +1,1 @@
+"""Keeps the pages of docs/lessons equal to the project: `make lessons`."""
