@@ -1,0 +1,1 @@
+"""PyTorch beside the programs that go beyond the MLP."""
