@@ -21,8 +21,8 @@ static void pose(Problem &p) {
     int terms = layout == WEIGHT_GRADIENT ? conv.pixels() : conv.taps() * conv.channels_in();
 
     // The tolerance is the matmul's for tensor cores. In a long sum that would hide a lost term, so there the operands
-    // are -1, 0 and 1, whose sums are exact.
-    bool exact = terms > 4096;
+    // are -1, 0 and 1, whose sums are exact. So too in a sum over repeated images, whose roundings do not cancel.
+    bool exact = terms > 4096 || (layout == WEIGHT_GRADIENT && distinct.B < conv.B);
     float steps = exact ? 1 : 1024, tolerance = exact ? 0 : 1.2e-6f * (float)(terms + 2);
     Pattern x = random_steps(p, rows, C, steps), w = random_steps(p, K, patch, steps);
     Pattern dy = random_steps(p, rows, K, steps);
