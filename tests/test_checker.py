@@ -64,6 +64,11 @@ class Verdicts(Grading):
     def test_nvcc_has_the_last_word_on_what_compiles(self):
         self.assert_verdicts(["does_not_build"])
 
+    def test_static_shared_memory_ends_at_48_kb_although_sm_90a_allows_more(self):
+        text = self.edit((KERNELS / "does_not_build/update_too_much_shared.cu").read_text(), "[512]", "[128]")
+        (version,) = self.results(f"KERNEL={self.write('mine.cu', text)}", ok=False).values()
+        self.assertEqual(version["result"], "did_not_compile")
+
     @needs_nvcc
     def test_nvcc_says_how_many_registers_a_block_needs(self):
         (version,) = self.results(f"KERNEL={KERNELS / 'nvcc/update_many_registers.cu'}", "HOST=1", ok=False).values()

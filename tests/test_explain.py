@@ -78,14 +78,13 @@ class Counts(Ladders):
         self.assertRegex(self.said, r"97 % +\d+ +if \(t == 0\)")
 
     def test_each_rung_is_blamed_for_what_the_next_one_cures(self):
-        losses = {
-            kernel["version"]: kernel["largest_loss"]
-            for kernel in self.explain("OP=reduce", "NAME=atomics,divergent,strided,sequential")
-        }
+        kernels = {k["version"]: k for k in self.explain("OP=reduce", "NAME=atomics,divergent,strided,sequential")}
         for name, loss in dict(
             atomics="queue", divergent="idle lanes", strided="bank conflicts", sequential="no loss"
         ).items():
-            self.assertIn(loss, losses[name])
+            self.assertIn(loss, kernels[name]["largest_loss"])
+        for name, from_ncu in dict(divergent=[8224, 257, 24415, 14135], sequential=[8224, 257, 6425, 5140]).items():
+            self.assertEqual([kernels[name][key] for key in COUNTS], from_ncu)
 
     def test_a_matmul_has_its_flops_and_one_thread_is_remarked_on(self):
         (kernel,) = self.explain("OP=matmul", "NAME=tiled", "SHAPE=64x64x64", "LAYOUT=forward")

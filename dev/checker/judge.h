@@ -33,7 +33,8 @@ class Judge {
         if (entry.printed.size() < 1 << 12) entry.printed += session.printed.substr(0, 1 << 12);
         session.printed.clear();
         if (answer.ok()) return answer;
-        entry.decide(answer.result, answer.reason), entry.timed_out = answer.timed_out;
+        entry.decide(answer.result, answer.reason);
+        entry.host_is_sure = answer.result != SKIPPED && !answer.timed_out;
         if (answer.result != WRONG) return answer;
         bool on_host = session.device == "host";
         entry.failure = {{"shape", next.shape()},
@@ -115,8 +116,7 @@ class Judge {
     static void hand_over(Source &source, const vector<Entry> &before) {
         for (size_t i = 0; i < source.entries.size(); i++) {
             Entry &entry = source.entries[i];
-            if ((i < before.size() && !before[i].result.empty()) || (entry.result == WRONG && !entry.timed_out))
-                continue;
+            if ((i < before.size() && !before[i].result.empty()) || entry.host_is_sure) continue;
             Entry fresh(entry.op, entry.name, entry.file);
             if (!entry.result.empty() || !entry.cases_passed) fresh.notes.push_back("races not checked");
             entry = fresh;
@@ -217,7 +217,11 @@ class Judge {
         Answer started = session.start();
         if (has(started.reason, "CUDA error") && has(started.reason, "checker/worker/"))
             throw Error{started.reason + "; HOST=1 checks without the GPU"};
-        if (!started.ok()) return source.decide(started.result, started.reason), false;
+        if (!started.ok()) {
+            source.decide(started.result, started.reason);
+            for (Entry &entry : source.entries) entry.host_is_sure = entry.result == WRONG;
+            return false;
+        }
         complete_entries(source, session);
         for (Entry &entry : source.entries) {
             auto same = [&](const Words &fields) { return fields[0] == entry.op && fields[1] == entry.name; };

@@ -99,7 +99,8 @@ inline string Profile::largest_loss() const {
                  s.sum(GLOBAL_LOAD, IDEAL) / s.sum(GLOBAL_LOAD, REQUESTS)));
     const auto &[conflicted, b] = worst([](const Counts &c) { return c.excess(SHARED_LOAD); });
     weigh(saving(total.excess(SHARED_LOAD)),
-          format("bank conflicts at %s, %.1f-way on average: pad the array's rows by one, or let lanes run along a row",
+          format("bank conflicts at %s, %.1f-way on average: let neighbouring lanes touch neighbouring words, or pad "
+                 "a 2D array's rows by one",
                  at(conflicted).c_str(), b.sum(SHARED_LOAD, COST) / b.sum(SHARED_LOAD, IDEAL)));
     const auto &[divergent, d] = worst([](const Counts &c) { return c.issue_cycles() * c.idle(); });
     double idle_cycles = 0;

@@ -28,7 +28,7 @@ struct Entry {
     int cases_passed = 0;
     vector<std::pair<string, string>> failure;
     vector<Timing> timings;
-    bool timed_out = false;
+    bool host_is_sure = false; // it failed on the host, in a way that a GPU cannot overrule
     struct Pace {
         double work = 1 << 16, us = 2000;
     } pace; // of its largest case on the GPU so far; at first, that of one thread

@@ -143,8 +143,10 @@ static void open_shared(Region &region, uint32_t block_start, uint32_t launch_st
     memset((void *)region.begin, 0xff, region.bytes);
     const char *kernel = running.kernel->name;
     if (running.static_bytes > DEFAULT_SHARED_BYTES)
-        stop(format("%s declares %zu bytes of shared memory, and the limit is 48 KB; more must be dynamic", kernel,
-                    running.static_bytes),
+        stop(format("%s declares %zu bytes of shared memory, and the limit is 48 KB; more must be dynamic, unless the "
+                    "version is "
+                    "NEEDS_SM90A",
+                    kernel, running.static_bytes),
              EXIT_NVCC_REFUSES);
     size_t total = running.static_bytes + running.dynamic_bytes;
     if (total > (running.kernel->opted_in ? MOST_SHARED_BYTES : DEFAULT_SHARED_BYTES))

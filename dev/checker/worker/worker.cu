@@ -69,7 +69,7 @@ static void verify(const Posed &problem, const char *hint) {
         if (!verify(stderr, array)) fail("%s", *hint ? hint : problem.hint);
 }
 
-static const char *const NO_KERNEL = "It launches no kernel; the work must be done on the GPU.";
+static const char *const NO_KERNEL = "It launches no kernel on p.stream; the work must be done there, on the GPU.";
 
 // With a size of 1, a copy may be all there is to do.
 static void require_kernel(const Posed &problem, size_t launches) {
