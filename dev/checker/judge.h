@@ -99,7 +99,7 @@ class Judge {
         }
         for (const Case &next : cases_for(entry, BIG)) {
             Answer dry = attempt(session, source, entry, "dry", precision, next);
-            if (!dry.ok() || choices.gpu || next.work() > MOST_HOST_WORK || grids_run.count(dry.measured[0])) continue;
+            if (!dry.ok() || next.work() > MOST_HOST_WORK || grids_run.count(dry.measured[0])) continue;
             if (grid_is_capped(session, entry, precision, next, dry.measured[0])) run("check", next);
         }
     }

@@ -144,8 +144,7 @@ static void open_shared(Region &region, uint32_t block_start, uint32_t launch_st
     const char *kernel = running.kernel->name;
     if (running.static_bytes > DEFAULT_SHARED_BYTES)
         stop(format("%s declares %zu bytes of shared memory, and the limit is 48 KB; more must be dynamic, unless the "
-                    "version is "
-                    "NEEDS_SM90A",
+                    "version is NEEDS_SM90A",
                     kernel, running.static_bytes),
              EXIT_NVCC_REFUSES);
     size_t total = running.static_bytes + running.dynamic_bytes;
