@@ -86,6 +86,19 @@ class Counts(Ladders):
         for name, from_ncu in dict(divergent=[8224, 257, 24415, 14135], sequential=[8224, 257, 6425, 5140]).items():
             self.assertEqual([kernels[name][key] for key in COUNTS], from_ncu)
 
+    def test_rungs_with_tiles_and_vectors_agree_with_nsight_compute(self):
+        """Measured with ncu on an H100."""
+        kernels = self.explain("OP=matmul,softmax", "NAME=tiled,split_k,block")
+        self.assertEqual(
+            {kernel["name"]: [kernel[key] for key in COUNTS] for kernel in kernels},
+            {
+                "tiled_kernel": [16384, 2048, 131072, 4096],
+                "split_k_kernel": [12288, 8192, 24576, 12288],
+                "add_parts_kernel": [8192, 2048, 0, 0],
+                "block_kernel": [98304, 32768, 10240, 6144],
+            },
+        )
+
     def test_a_matmul_has_its_flops_and_one_thread_is_remarked_on(self):
         (kernel,) = self.explain("OP=matmul", "NAME=tiled", "SHAPE=64x64x64", "LAYOUT=forward")
         self.assertEqual(kernel["flops"], 2 * 64**3)
