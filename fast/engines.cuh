@@ -1,5 +1,5 @@
 // The GPU's fast engines, fastest first. train_mlp.cu includes this after its plain engine, so everything under fast/
-// can use the trainer's types and formulas. docs/performance.md explains how they work.
+// can use the trainer's types and formulas. docs/engines.md explains how they work.
 #ifndef FAST_ENGINES_CUH
 #define FAST_ENGINES_CUH
 

@@ -38,7 +38,7 @@ static const Plan &plan_for(const Run *run) {
 }
 
 static shallow::Choice choose_shallow(const Run *run) {
-    return shallow::choose(run, most_blocks(&run->options.settings));
+    return shallow::choose(run, most_blocks(&run->options.settings), plan_for(run));
 }
 
 static const char *why_not_resident(const Run *run) {

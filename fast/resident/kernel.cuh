@@ -1,5 +1,5 @@
 // The resident kernel: many steps in one launch, with every weight and moment in some block's registers. Only
-// activations and their gradients travel. docs/performance.md has a diagram.
+// activations and their gradients travel. docs/engines.md has a diagram.
 #ifndef FAST_RESIDENT_KERNEL_CUH
 #define FAST_RESIDENT_KERNEL_CUH
 

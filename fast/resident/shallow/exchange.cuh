@@ -35,10 +35,10 @@ struct ClusterExchange {
         for (int half = 0; half < 2; half++)
             store_to_block(&s.gradients[group][image][q], dlogits, &s.gradients_ready[image / 8], 8 * half + g);
     }
-    // For this warp's image g.
-    __device__ void receive_gradients(float4 (&dlogits)[V::GROUPS], int step) const {
+    // For this warp's image g, in each pass.
+    __device__ void receive_gradients(float4 (&dlogits)[1][V::GROUPS], int step) const {
         mbarrier_wait(&s.gradients_ready[warp], step);
-        for (int c = 0; c < V::GROUPS; c++) dlogits[c] = s.gradients[c][8 * warp + g][q];
+        for (int c = 0; c < V::GROUPS; c++) dlogits[0][c] = s.gradients[c][8 * warp + g][q];
     }
 };
 
@@ -52,15 +52,15 @@ struct L2Exchange {
     int warp, g, q;
 
     __device__ static int blocks() { return (int)gridDim.x; }
-    __device__ bool is_owner() const { return warp * blocks() + (int)blockIdx.x < V::ROWS; }
+    __device__ bool is_owner() const { return warp * blocks() + (int)blockIdx.x < V::ROWS * passes_of<V>(p); }
 
     __device__ void send(uint4 *to, float4 v, int step) const {
         store_to_l2(to, {(__float_as_uint(v.x) & ~1u) | ((p.first_step + step) & 1), __float_as_uint(v.y),
                          __float_as_uint(v.z), __float_as_uint(v.w)});
     }
-    // Waits for `count` messages, and adds them up.
+    // Waits for `count` messages. The others are 0.
     template <int MOST>
-    __device__ float4 receive(const uint4 *from, int stride, int count, int step) const {
+    __device__ void receive(float4 (&messages)[MOST], const uint4 *from, int stride, int count, int step) const {
         uint32_t now = p.first_step + step, stale;
         uint4 v[MOST] = {};
         do {
@@ -70,11 +70,7 @@ struct L2Exchange {
             for (int i = 0; i < MOST; i++)
                 if (i < count) stale |= v[i].x ^ now;
         } while (__any_sync(ALL_LANES, opaque(stale) & 1));
-        float4 sums[MOST];
-        for (int i = 0; i < MOST; i++) sums[i] = *(float4 *)&v[i];
-        for (int apart = 1; apart < MOST; apart *= 2)
-            for (int i = 0; i < MOST; i += 2 * apart) sums[i] = sums[i] + sums[i + apart];
-        return sums[0];
+        for (int i = 0; i < MOST; i++) messages[i] = *(float4 *)&v[i];
     }
 
     __device__ void begin_step(bool) const {}
@@ -82,13 +78,18 @@ struct L2Exchange {
         send(&p.messages[image].partials[blockIdx.x][q], logits, step);
     }
     __device__ void receive_partials(float4 (&z)[1], int image, int step) const {
-        z[0] = receive<MAX_BLOCKS / 8>(&p.messages[image].partials[g][q], 8 * 4, ceil_div(blocks() - g, 8), step);
+        float4 v[MAX_BLOCKS / 8];
+        receive(v, &p.messages[image].partials[g][q], 8 * 4, ceil_div(blocks() - g, 8), step);
+        z[0] = ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
     }
     __device__ void send_gradient(int image, int, float4 dlogits, int step) const {
         if (g == 0) send(&p.messages[image].gradient[q], dlogits, step);
     }
-    __device__ void receive_gradients(float4 (&dlogits)[1], int step) const {
-        dlogits[0] = receive<1>(&p.messages[8 * warp + g].gradient[q], 0, 1, step);
+    __device__ void receive_gradients(float4 (&dlogits)[V::PASSES][1], int step) const {
+        float4 v[V::PASSES];
+        receive(v, &p.messages[8 * warp + g].gradient[q], V::ROWS * sizeof(Messages) / sizeof(uint4), passes_of<V>(p),
+                step);
+        for (int pass = 0; pass < V::PASSES; pass++) dlogits[pass][0] = v[pass];
     }
 };
 

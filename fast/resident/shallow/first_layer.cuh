@@ -8,9 +8,9 @@ namespace shallow {
 
 // Waits for a step's images, and returns this lane's address in this warp's first strip of them.
 template <class V>
-__device__ static const uint4 *find_images(Shared<V> &s, const Arguments &p, int step) {
+__device__ static const uint4 *find_images(Shared<V> &s, const Arguments &p, int step, int pass = 0) {
     int mine = threadIdx.x / 32 * STRIPS * 32 + threadIdx.x % 32;
-    if (!V::IN_CLUSTER) return p.images + step * V::TILES * TILE_VECTORS + mine;
+    if (!V::IN_CLUSTER) return p.images + (step * passes_of<V>(p) + pass) * V::TILES * TILE_VECTORS + mine;
     mbarrier_wait(&s.images_ready[step % STAGES], step / STAGES);
     return (const uint4 *)dynamic_shared + step % STAGES * V::TILES * TILE_VECTORS + mine;
 }
@@ -25,18 +25,18 @@ __device__ static void add_strip(float4 (&z)[2], uint4 x, const Weights &w, int 
 }
 
 template <class V>
-__device__ static void store_sums(Shared<V> &s, const float4 (&z)[V::TILES][2]) {
+__device__ static void store_sums(Shared<V> &s, const float4 (&z)[V::TILES][2], int pass = 0) {
     int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     for (int t = 0; t < V::TILES; t++) {
-        s.sums[warp][2 * t][lane] = {z[t][0].x, z[t][0].y, z[t][1].x, z[t][1].y};
-        s.sums[warp][2 * t + 1][lane] = {z[t][0].z, z[t][0].w, z[t][1].z, z[t][1].w};
+        s.sums[pass % 2][warp][2 * t][lane] = {z[t][0].x, z[t][0].y, z[t][1].x, z[t][1].y};
+        s.sums[pass % 2][warp][2 * t + 1][lane] = {z[t][0].z, z[t][0].w, z[t][1].z, z[t][1].w};
     }
 }
 
 // The update is itself a product, w += dhidden^T x, and the images stay in registers from the forward pass on.
 template <class V>
 __device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w) {
-    int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    int warp = threadIdx.x / 32, lane = threadIdx.x % 32, last = passes_of<V>(p) - 1;
     // Each is (16 images,16 pixels). As one is used for the last time, the next is loaded over it.
     uint4 x[STRIPS][V::TILES];
     const uint4 *next = find_images(s, p, 0);
@@ -50,23 +50,25 @@ __device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w)
     for (int k = 0; k < STRIPS; k++) load_strip(k);
     if (warp == 0) s.identity[lane] = identity_operand();
 
-#pragma unroll 1
-    for (int step = 0; step < p.steps; step++) {
+    auto forward = [&](int pass, bool load_next) {
         float4 z[V::TILES][2] = {};
 #pragma unroll
-        for (int k = 0; k < STRIPS; k++)
+        for (int k = 0; k < STRIPS; k++) {
             for (int t = 0; t < V::TILES; t++) add_strip(z[t], x[k][t], w, k);
-        store_sums(s, z);
+            if (load_next) load_strip(k);
+        }
+        store_sums(s, z, pass);
         sync_block(SUMS_READY);
-        sync_block(LOGITS_SENT); // now the tensor cores are idle until the gradients come, so they transpose the images
+    };
+    auto transpose_images = [&] {
         uint4 identity = s.identity[lane]; // read here, so that the compiler cannot move the transposing any earlier
 #pragma unroll
         for (int k = 0; k < STRIPS; k++)
             for (uint4 &v : x[k]) transpose(v.x, v.y, identity), transpose(v.z, v.w, identity);
-        next = find_images(s, p, min(step + 1, p.steps - 1));
-        sync_block(GRADIENTS_READY);
+    };
+    auto update = [&](int pass) {
         uint4 dhidden[V::TILES];
-        for (int t = 0; t < V::TILES; t++) dhidden[t] = left_operand(s.dhidden, t);
+        for (int t = 0; t < V::TILES; t++) dhidden[t] = left_operand(s.dhidden, pass * V::TILES + t);
 #pragma unroll
         for (int k = 0; k < STRIPS; k++) {
             for (int t = 0; t < V::TILES; t++) {
@@ -75,6 +77,28 @@ __device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w)
             }
             load_strip(k);
         }
+    };
+
+#pragma unroll 1
+    for (int step = 0; step < p.steps; step++) {
+#pragma unroll 1
+        for (int pass = 0; pass < last; pass++) {
+            next = find_images(s, p, step, pass + 1);
+            forward(pass, true);
+        }
+        forward(last, false);    // the last pass stays in registers, and the update begins with it
+        sync_block(LOGITS_SENT); // now the tensor cores are idle until the gradients come
+        transpose_images();
+        if (V::PASSES == 1) next = find_images(s, p, min(step + 1, p.steps - 1));
+        sync_block(GRADIENTS_READY);
+#pragma unroll 1
+        for (int pass = last; pass > 0; pass--) {
+            next = find_images(s, p, step, pass - 1);
+            update(pass);
+            transpose_images();
+        }
+        if (V::PASSES > 1) next = find_images(s, p, min(step + 1, p.steps - 1));
+        update(0);
     }
 }
 

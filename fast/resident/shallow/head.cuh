@@ -35,12 +35,13 @@ __device__ static float softmax_in_fours(float4 (&probs)[GROUPS], const float4 (
     return top + __logf(total);
 }
 
-// The hidden units (8 images,16 units) for the 8 images number `eight`, and their slopes. `kept` is dropout's factors.
+// The hidden units (8 images,16 units) for the 8 images number `eight` of a pass, and their slopes. `kept` is dropout's
+// factors.
 template <class V>
-__device__ static uint2 hidden_units(uint2 &slopes, Shared<V> &s, int kind, int eight, float4 kept) {
+__device__ static uint2 hidden_units(uint2 &slopes, Shared<V> &s, int kind, int pass, int eight, float4 kept) {
     int lane = threadIdx.x % 32;
     float4 part[FIRST_WARPS];
-    for (int w = 0; w < FIRST_WARPS; w++) part[w] = s.sums[w][eight][lane];
+    for (int w = 0; w < FIRST_WARPS; w++) part[w] = s.sums[pass % 2][w][eight][lane];
     float4 z = 1 / V::WEIGHT_SCALE * (((part[0] + part[1]) + (part[2] + part[3])) + ((part[4] + part[5]) + part[6])) +
                s.b1[lane];
     if (V::PLAIN) return {relu_pair(pack(z.x, z.y)), relu_pair(pack(z.z, z.w))}; // these show their own slopes
@@ -51,11 +52,11 @@ __device__ static uint2 hidden_units(uint2 &slopes, Shared<V> &s, int kind, int 
     return {pack(x[0], x[1]), pack(x[2], x[3])};
 }
 
-// Head warp number `warp` takes 8 images. It may also own one.
+// Head warp number `warp` takes 8 images in each pass. It may also own one.
 template <class V, bool PROFILE>
 __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
     const int GROUPS = V::GROUPS;
-    int lane = threadIdx.x % 32, g = lane / 4;
+    int lane = threadIdx.x % 32, g = lane / 4, passes = passes_of<V>(p);
     const Exchange<V> exchange = {s, p, warp, g, lane % 4};
     int owned = warp * exchange.blocks() + blockIdx.x;
     bool is_owner = exchange.is_owner();
@@ -78,18 +79,20 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
             keep(factor);
         }
         if (step + 1 < p.steps) {
-            if (is_owner) next_label = p.labels[(step + 1) * V::ROWS + owned];
+            if (is_owner) next_label = p.labels[(step + 1) * passes * V::ROWS + owned];
             next = p.hyperparams[step + 1];
         }
 
         // Forward: this block's partial sum of the logits.
-        sync_block(SUMS_READY);
-        clock.end(0);
         uint2 slopes = {};
-        if (has_images) {
-            uint2 h = hidden_units(slopes, s, p.activation, warp, kept);
+#pragma unroll 1
+        for (int pass = 0; pass < passes; pass++) {
+            sync_block(SUMS_READY);
+            clock.end(0);
+            if (!has_images) continue;
+            uint2 h = hidden_units(slopes, s, p.activation, pass, warp, kept);
 #pragma unroll
-            for (int c = 0, image = 8 * warp + g; c < GROUPS; c++) {
+            for (int c = 0, image = V::ROWS * pass + 8 * warp + g; c < GROUPS; c++) {
                 uint4 w2 = s.w2_forward[c][lane];
                 float4 b2 = s.b2[c][lane], low = {b2.x, b2.y}, high = {b2.z, b2.w};
                 mma(low, {h.x, 0, h.y, 0}, w2.x, w2.y); // only the top 8 of the product's 16 rows are used
@@ -98,7 +101,7 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
             }
             clock.end(1);
             transpose(h.x, h.y);
-            s.hidden[warp][lane] = h;
+            s.hidden[HEAD_WARPS * pass + warp][lane] = h;
             if (V::PLAIN) slopes = {relu_slopes(h.x), relu_slopes(h.y)};
             else transpose(slopes.x, slopes.y);
         }
@@ -132,15 +135,23 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
         }
 
         if (has_images) { // backward: dhidden = w2^T dlogits^T, times the slopes
-            float4 d[GROUPS], dh = {};
+            float4 d[V::PASSES][GROUPS];
             exchange.receive_gradients(d, step);
             clock.end(4);
-            for (int c = 0; c < GROUPS; c++) {
-                uint2 dlogits = s.dlogits[c][warp][lane] = {pack(d[c].x, d[c].y), pack(d[c].z, d[c].w)};
-                mma(dh, w2_backward[c], dlogits.x, dlogits.y);
+#pragma unroll
+            for (int pass = 0; pass < V::PASSES && pass < passes; pass++) {
+                int eight = HEAD_WARPS * pass + warp;
+                if (V::PASSES > 1)
+                    slopes = {relu_slopes(s.hidden[eight][lane].x), relu_slopes(s.hidden[eight][lane].y)};
+                float4 dh = {};
+                for (int c = 0; c < GROUPS; c++) {
+                    float4 v = d[pass][c];
+                    uint2 dlogits = s.dlogits[c][eight][lane] = {pack(v.x, v.y), pack(v.z, v.w)};
+                    mma(dh, w2_backward[c], dlogits.x, dlogits.y);
+                }
+                s.dhidden[eight][lane] = {multiply_pairs(pack(scale * dh.x, scale * dh.y), slopes.x),
+                                          multiply_pairs(pack(scale * dh.z, scale * dh.w), slopes.y)};
             }
-            s.dhidden[warp][lane] = {multiply_pairs(pack(scale * dh.x, scale * dh.y), slopes.x),
-                                     multiply_pairs(pack(scale * dh.z, scale * dh.w), slopes.y)};
         }
         sync_block(GRADIENTS_READY);
         clock.end(5);

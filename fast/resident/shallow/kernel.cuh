@@ -1,4 +1,4 @@
-// The resident engine's special case: one hidden layer, and a batch of up to 32. docs/engines.md has a diagram.
+// The resident engine's special case: one hidden layer, and a small batch. docs/engines.md has a diagram.
 //
 // A block owns 16 hidden units: their weights in both layers stay in its registers. It can compute those units, and
 // later their gradients, without any other block. Only the logits need all the units. So each step has one exchange:

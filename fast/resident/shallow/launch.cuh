@@ -4,6 +4,7 @@
 
 #include "../../assumptions.cuh"
 #include "../../prefetch.cuh"
+#include "../plan.h"
 #include "kernel.cuh"
 
 namespace shallow {
@@ -44,25 +45,32 @@ static Choice if_cluster_fits(Choice c) {
     return c.runs_at_once ? c : Choice{};
 }
 
-static Choice choose(const Run *run, int most_blocks) {
+// A step through L2, fitted on an H100 like the general kernel's plans. Every block needs every image, so each pass
+// costs as much as the exchange.
+static double estimated_cycles(int passes, int blocks) { return 2900 + 2500 * passes + 28 * blocks; }
+
+// `rival` is the general kernel's plan.
+static Choice choose(const Run *run, int most_blocks, const Plan &rival) {
     const Shape *shape = &run->model.shape;
     const Settings *settings = &run->options.settings;
     int batch = settings->batch, classes = classes_of(shape), blocks = ceil_div(shape->width[1], UNITS);
-    // Every block needs every image. With a larger batch, receiving them takes longer than the general kernel's step.
-    if (shape->layers != 2 || shape->width[0] > PIXELS || batch > 32) return {};
+    int passes = ceil_div(batch, 32);
+    if (shape->layers != 2 || shape->width[0] > PIXELS || passes > MAX_PASSES) return {};
     bool plain = is_plain_relu(settings) && is_plain_sgd(settings);
     Choice c = {};
-    if (HAS_ASYNC_STORES && gpu.arch >= 90 && gpu.arch < 120 && blocks <= CLUSTER_BLOCKS) {
+    if (HAS_ASYNC_STORES && gpu.arch >= 90 && gpu.arch < 120 && blocks <= CLUSTER_BLOCKS && passes == 1) {
         if (plain && classes <= 16 && batch <= 16) c = variant<1, 1, true, true>(CLUSTER_BLOCKS);
         else if (plain && classes <= 16) c = variant<2, 1, true, true>(CLUSTER_BLOCKS);
         else if (plain && classes <= 64) c = variant<2, 4, true, true>(CLUSTER_BLOCKS);
         else if (settings->optimizer < ADAM && classes <= 16) c = variant<2, 1, false, true>(CLUSTER_BLOCKS);
         if (c.function) c = if_cluster_fits(c);
     }
-    blocks = max_int(blocks, 32 / HEAD_WARPS); // every image needs an owner
-    if (c.function || !plain || classes > 16 || blocks > min_int(most_blocks, MAX_BLOCKS)) return c;
+    blocks = max_int(blocks, 32 * passes / HEAD_WARPS); // every image needs an owner
+    if (c.function || !plain || classes > 16 || blocks > min_int(gpu.multiprocessors, MAX_BLOCKS)) return c;
+    if (passes > 1 && rival.blocks && rival.cycles < estimated_cycles(passes, blocks)) return c;
     c = batch <= 16 ? variant<1, 1, true, false>(blocks) : variant<2, 1, true, false>(blocks);
-    c.runs_at_once = most_blocks / blocks;
+    c.rows *= passes;
+    c.runs_at_once = max_int(1, most_blocks / blocks);
     return c;
 }
 
@@ -73,6 +81,7 @@ static Arguments arguments_for(Trainer *t, Choice choice, unsigned long long *cy
     Arguments p = {net->params, net->moment1, shape->weight[0], shape->bias[0], shape->weight[1], shape->bias[1]};
     p.pixels = shape->width[0], p.hidden = shape->width[1], p.classes = shape->width[2], p.activation = net->activation;
     p.batch = t->run->options.settings.batch, p.smoothing = net->smoothing, p.cycles = cycles;
+    p.passes = ceil_div(choice.rows, 32);
     p.messages = take<Messages>(&t->arena, choice.rows);
     return p;
 }

@@ -9,6 +9,7 @@ namespace shallow {
 enum {
     CLUSTER_BLOCKS = 16,
     MAX_BLOCKS = 64, // without a cluster
+    MAX_PASSES = 4,  // likewise. A pass is the one or two tiles of images that the registers hold at once
     UNITS = 16,      // in a block
     FIRST_WARPS = 7,
     HEAD_WARPS = 4,
@@ -25,6 +26,7 @@ template <int TILE_COUNT, int GROUP_COUNT, bool IS_PLAIN, bool HAS_CLUSTER>
 struct Variant {
     static const int TILES = TILE_COUNT, GROUPS = GROUP_COUNT, ROWS = 16 * TILES;
     static const bool PLAIN = IS_PLAIN, IN_CLUSTER = HAS_CLUSTER;
+    static const int PASSES = !IN_CLUSTER && TILES == 2 ? MAX_PASSES : 1; // at most
     // The plain update adds rate * gradient * image to the weights, so rate * gradient is an fp16 operand, and would
     // underflow at a small rate. Holding the weights times 256, which is exact, puts that error below an fp32 weight's
     // rounding.
@@ -51,11 +53,16 @@ struct Arguments {
     const int *labels;
     const Hyperparams *hyperparams;
     float *losses; // (steps,batch)
-    int first_step, steps, batch;
+    int first_step, steps, batch, passes;
     float smoothing;
     Messages *messages; // (rows)
     unsigned long long *cycles;
 };
+
+template <class V>
+__device__ static int passes_of(const Arguments &p) {
+    return V::PASSES > 1 ? p.passes : 1;
+}
 
 // Writes each 16 images' 16 pixels, a left operand, as the four 8x8 blocks that ldmatrix takes. The PLAIN kernels get
 // 16 bytes for each lane instead: pixels 4q to 4q + 3 of images g and g + 8. Those stand in for columns 2q, 2q + 1,
@@ -76,11 +83,12 @@ struct FragmentOrder {
 
 template <class V>
 struct Shared {
-    // Each first-layer warp's part of the hidden sums (8 images,16 units), for each 8 images.
-    float4 sums[FIRST_WARPS][2 * V::TILES][32];
+    // Each first-layer warp's part of the hidden sums (8 images,16 units), for each 8 images. Passes alternate.
+    float4 sums[V::PASSES > 1 ? 2 : 1][FIRST_WARPS][2 * V::TILES][32];
     // For each 8 images: (16 units,8 images) twice, and (8 images,16 classes). A plain dhidden is times -rate *
     // WEIGHT_SCALE.
-    uint2 hidden[2 * V::TILES][32], dhidden[2 * V::TILES][32], dlogits[V::GROUPS][2 * V::TILES][32];
+    static const int EIGHTS = 2 * V::TILES * V::PASSES;
+    uint2 hidden[EIGHTS][32], dhidden[EIGHTS][32], dlogits[V::GROUPS][EIGHTS][32];
     // The second-layer warp's parameters, in the forms that the heads use.
     uint4 w2_forward[V::GROUPS][32], w2_backward[V::GROUPS][32], identity[32];
     float4 b1[32], b2[V::GROUPS][32];

@@ -9,7 +9,7 @@ namespace shallow {
 // Each block asks for a slice of a step's images, and every slice is delivered to the whole cluster, or else to L2.
 template <class V>
 __device__ static void fetch_images(Shared<V> &s, const Arguments &p, int step) {
-    const int VECTORS = V::TILES * TILE_VECTORS, EACH = VECTORS / CLUSTER_BLOCKS;
+    const int VECTORS = passes_of<V>(p) * V::TILES * TILE_VECTORS, EACH = VECTORS / CLUSTER_BLOCKS;
     if (step < p.steps && !V::IN_CLUSTER)
         for (int i = 8 * (32 * blockIdx.x + threadIdx.x % 32); i < VECTORS; i += 8 * 32 * gridDim.x)
             prefetch_to_l2(p.images + step * VECTORS + i);
@@ -57,7 +57,8 @@ __device__ static void second_layer(Shared<V> &s, const Arguments &p) {
             s.w2_forward[i][lane] = operand, s.b2[i][lane] = bias;
         }
         s.b1[lane] = b1.values;
-        sync_block(SUMS_READY);
+#pragma unroll 1
+        for (int pass = 0; pass < passes_of<V>(p); pass++) sync_block(SUMS_READY);
         sync_block(LOGITS_SENT);
         // Refill the previous step's stage: every block has sent this step's logits, so it has left that one. Images
         // that are asked for now arrive after the exchange, and do not get in its way.
@@ -69,8 +70,8 @@ __device__ static void second_layer(Shared<V> &s, const Arguments &p) {
         const uint32_t one = pack(1, 1);
         const uint4 ones = {one, one, one, one};
         float4 dw[2 * V::GROUPS] = {}, db1[2] = {}, db2[2 * V::GROUPS] = {};
-#pragma unroll
-        for (int t = 0; t < V::TILES; t++) {
+#pragma unroll 2
+        for (int t = 0; t < V::TILES * passes_of<V>(p); t++) {
             uint4 hidden = left_operand(s.hidden, t), dhidden = left_operand(s.dhidden, t);
             mma(db1[0], ones, dhidden.x, dhidden.z);
             mma(db1[1], ones, dhidden.y, dhidden.w);
