@@ -8,6 +8,7 @@ CFLAGS ?=## more flags for the C compiler
 NVCCFLAGS ?=## more flags for nvcc
 WERROR ?=## 1 makes warnings errors
 DEBUG ?=## 1 builds for gdb and cuda-gdb
+LINEINFO ?= $(filter profile sanitize,$(MAKECMDGOALS))## 1 records source lines for Nsight, and builds more slowly
 
 comma := ,
 quote = '$(subst ','\'',$1)'
@@ -57,7 +58,7 @@ HOST_FLAG := $(if $(CCBIN),-ccbin $(CCBIN))
 # nvcc's host compiler may see other libraries than $(CC) does.
 GPU_ZLIB = $(call once,GPU_ZLIB,$(and $(NVCC),$(ZLIB),$(call probe,$(NVCC) $(HOST_FLAG) $(NVCCFLAGS) -nodlink,zlib.h,zlibVersion(),-lz)))
 # In C++, -Wextra would object to {a, b} for a longer struct, which is how the code leaves the rest zero.
-GPU_FLAGS = -std=c++17 $(if $(DEBUG),-g -G,-O3 -lineinfo) -I. $(FAST_FLAG) $(GENCODE) $(HOST_FLAG) $(if $(GPU_ZLIB),-DHAVE_ZLIB) \
+GPU_FLAGS = -std=c++17 $(if $(DEBUG),-g -G,-O3 $(if $(LINEINFO),-lineinfo)) -I. $(FAST_FLAG) $(GENCODE) $(HOST_FLAG) $(if $(GPU_ZLIB),-DHAVE_ZLIB) \
     $(addprefix -Xcompiler=,$(WARNINGS) -Wno-missing-field-initializers) $(if $(WERROR),-Werror=all-warnings) $(NVCCFLAGS)
 # cuBLAS is loaded on first use, from the toolkit that built the program.
 CUDA_ROOT := $(abspath $(dir $(realpath $(NVCC)))..)
