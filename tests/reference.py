@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tests.support import TRAIN_IMAGES, TRAIN_LABELS, read_images
+from tests.support import TRAIN_IMAGES, TRAIN_LABELS
 
 
 def splitmix64(key, position):
@@ -28,22 +28,46 @@ def order(seed, epoch, count):
     return [permute(position) for position in range(count)]
 
 
+def cosine_basis(height, width, count):
+    """The `count` longest waves of the orthonormal DCT-II, a row each. Checkpoints depend on their order."""
+
+    def wave(frequency, length):
+        values = np.cos(np.pi * frequency * (np.arange(length) + 0.5) / length)
+        return values / np.linalg.norm(values)
+
+    pairs = sorted(np.ndindex(height, width), key=lambda f: (f[0] * width) ** 2 + (f[1] * height) ** 2)
+    return np.array([np.outer(wave(down, height), wave(across, width)).ravel() for down, across in pairs[:count]])
+
+
 class Problem:
-    """A data folder and a run's settings, as --json gives them. Training sees centred pixels, and files do not."""
+    """A data folder and a run's settings, as --json gives them.
+
+    Files hold weights on pixels, and training sees (pixels - mean) @ transform.T. With a basis, the statistics here
+    are the trainers' only up to 1,024 images.
+    """
 
     def __init__(self, folder, settings):
         self.settings = settings
-        pixels = np.array(read_images(folder / TRAIN_IMAGES))
-        self.mean, self.x = pixels.mean(), pixels - pixels.mean()
+        raw = (folder / TRAIN_IMAGES).read_bytes()
+        shape = np.frombuffer(raw, ">u4", raw[3], 4)
+        pixels = np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape[0], -1) / 255
+        self.mean, self.transform = np.full(pixels.shape[1], pixels.mean()), np.eye(pixels.shape[1])
+        if settings["basis"]:
+            channels = shape[1] if len(shape) == 4 else 1
+            waves = np.kron(np.eye(channels), cosine_basis(*map(int, shape[-2:]), settings["basis"]))
+            deviations = (pixels @ waves.T).std(axis=0)
+            self.mean = pixels.mean(axis=0)
+            self.transform = waves * np.sqrt(75 / (deviations.sum() * deviations))[:, None]
+        self.x = (pixels - self.mean) @ self.transform.T
         self.labels = np.array(list((folder / TRAIN_LABELS).read_bytes()[8:]))
 
     def centred(self, model):
-        params = [np.array(values, float).reshape(shape) for shape, values in model.values()]
-        params[1] += self.mean * params[0].sum(axis=1)
-        return params
+        weight, bias, *rest = (np.array(values, float).reshape(shape) for shape, values in model.values())
+        return [weight @ np.linalg.pinv(self.transform), bias + weight @ self.mean, *rest]
 
     def folded(self, params, names):
-        params = [params[0], params[1] - self.mean * params[0].sum(axis=1), *params[2:]]
+        weight = params[0] @ self.transform
+        params = [weight, params[1] - weight @ self.mean, *params[2:]]
         return {name: (list(p.shape), p.ravel().tolist()) for name, p in zip(names, params)}
 
     def steps(self):

@@ -72,6 +72,12 @@ def run_class(names):
         return {**dict.fromkeys(names, lost), **json.loads(report.read() or "{}")}, time.monotonic() - began
 
 
+def print_failures(outcomes):
+    for name, (kind, text) in outcomes.items():
+        if kind == "failed":
+            print(f"\nFAILED {name}\n{text.rstrip()}\n", flush=True)
+
+
 def main(words):
     began = time.monotonic()
     loader = unittest.TestLoader()
@@ -80,6 +86,7 @@ def main(words):
         if test.id().startswith("tests.") and (not words or any(word.lower() in test.id().lower() for word in words)):
             classes[type(test)].append(test)
     outcomes = {f"import {i + 1}": ["failed", text] for i, text in enumerate(loader.errors)}
+    print_failures(outcomes)
 
     # A class that is skipped as a whole needs no process.
     seconds, jobs = {}, []
@@ -99,13 +106,14 @@ def main(words):
             kinds = {kind for kind, _ in found.values()}
             verdict = "FAILED" if "failed" in kinds else "ok" if "passed" in kinds else "skipped"
             print(f"{verdict:8}{seconds[name]:6.1f} s  {name}", flush=True)
+            print_failures(found)
     finally:
         pool.shutdown(cancel_futures=True)
 
-    for name, (kind, text) in outcomes.items():
-        if kind == "failed":
-            print(f"\nFAILED {name}\n{text.rstrip()}")
     print()
+    for name, (kind, _) in outcomes.items():
+        if kind == "failed":
+            print(f"failed: {name}")
     for reason, count in collections.Counter(t for kind, t in outcomes.values() if kind == "skipped").most_common():
         print(f"skipped {count:3}: {reason}")
     for name in sorted(seconds, key=seconds.get, reverse=True):

@@ -1,5 +1,7 @@
 """--check passes on awkward shapes, and fails on planted bugs."""
 
+import types
+
 from tests import edits
 from tests.support import CAPABILITY, Cpu, CpuPlain, Host, Layers, Plain, Resident, on, write_data
 
@@ -37,7 +39,7 @@ class WhatPeopleChange(Checking):
 
     def test_a_layer_of_one_unit_passes(self):
         write_data(self.data, train=8)
-        self.assert_passes("--hidden 17,1 --batch 8" if self.engine == "resident" else "--hidden 17,1,33 --batch 8")
+        self.assert_passes("--hidden 17,1,33 --batch 8")
 
     def test_a_model_with_next_to_no_loss_passes(self):
         self.launch("--hidden 16 --epochs 300 --label-smoothing 0 --save model", binary="train_mlp_cpu")
@@ -120,30 +122,45 @@ class LayersShapes(Checking):
 
 
 class ThisCard(Resident):
-    limits = ""
+    env = None
 
 
 class Sm75Limits(Resident):
-    limits = "sm_75"
+    env = types.MappingProxyType({"MLPC_GPU_LIMITS": "sm_75"})
 
 
 class Sm86Limits(Resident):
-    limits = "sm_86"
+    env = types.MappingProxyType({"MLPC_GPU_LIMITS": "sm_86"})
 
 
 @on(ThisCard, Sm75Limits, Sm86Limits)
 class ResidentShapes(Checking):
     def assert_shapes_pass(self, *shapes):
-        env = {"MLPC_GPU_LIMITS": self.limits} if self.limits else {}
         for hidden, batch in shapes:
-            self.assert_passes(f"--hidden {hidden} --batch {batch}", env=env)
+            self.assert_passes(f"--hidden {hidden} --batch {batch}", env=self.env)
 
     def test_mnists_shapes_pass(self):
         self.write_mnist_sized_data()
-        self.assert_shapes_pass((256, 32), (100, 7), (257, 33))
-        if not self.limits and CAPABILITY >= 90:
-            self.assert_shapes_pass((1024, 128), (1000, 100))
+        self.assert_shapes_pass((256, 32), (100, 7), (257, 33), (500, 70), (600, 128))
+
+    def test_large_shapes_pass_wherever_they_fit(self):
+        self.write_mnist_sized_data(train=520)
+        fitting = [
+            (hidden, batch)
+            for hidden, batch in ((512, 32), (1024, 128), (1000, 100), ("512,512", 128), ("256,128", 64), (64, 512))
+            if self.result(f"--hidden {hidden} --batch {batch} --steps 0", binary="train_mlp", env=self.env)["engine"]
+            == "resident"
+        ]
+        self.assertTrue(fitting)
+        self.assert_shapes_pass(*fitting)
 
     def test_odd_shapes_pass(self):
         self.write_odd_data(classes=16)
         self.assert_shapes_pass((17, 1), (131, 67))
+        self.write_odd_data(classes=64)
+        self.assert_shapes_pass((250, 31), ("33,65", 129))
+
+
+class ResidentOnTheHost(Cpu):
+    def test_seeded_shapes_plans_and_settings_follow_the_cpu(self):
+        self.assertEqual(self.launch("0 8", binary="test/resident_on_host", timeout=600).stdout, "8 of 8 right\n")

@@ -17,6 +17,9 @@ class Stopping:
     def test_nor_do_they_with_another_activation_dropout_and_adam(self):
         self.assert_resumes("--hidden 24,17 --activation gelu --dropout 0.2 --optimizer adam")
 
+    def test_nor_do_they_on_a_basis(self):
+        self.assert_resumes("--hidden 24 --basis 30 --augment affine --optimizer adamw")
+
     def assert_resumes(self, settings):
         unbroken = self.outcome(f"{settings} --save unbroken")
         self.launch(f"{settings} --steps 7 --checkpoint state")

@@ -1,6 +1,7 @@
 """What only the CUDA trainer has: agreement with the CPU, the choice of engine, and its reports."""
 
 import os
+import random
 import re
 import subprocess
 
@@ -68,17 +69,11 @@ class SmallerCards(BesideTheCpu, Resident):
 
 class ChoiceOfEngine(Gpu):
     def test_resident_is_the_default(self):
-        self.assertEqual(self.result("--steps 1")["engine"], "resident")
+        for arguments in ("", "--optimizer adamw --weight-decay 0.1", "--hidden 64,32 --dropout 0.2", "--batch 129"):
+            self.assertEqual(self.result(f"{arguments} --steps 1")["engine"], "resident", arguments)
 
     def test_layers_runs_where_resident_does_not_fit_and_says_why(self):
-        unfit = (
-            "--hidden 8,8",
-            "--hidden 1025",
-            "--batch 129",
-            "--optimizer adamw",
-            "--weight-decay 0.1",
-            "--precision fp32",
-        )
+        unfit = ("--hidden 4096,4096", "--batch 4096", "--precision fp32", "--kernel relu=plain")
         notes = set()
         for arguments in unfit:
             with self.subTest(arguments):
@@ -86,17 +81,35 @@ class ChoiceOfEngine(Gpu):
                 self.assertEqual(result["engine"], "layers")
                 self.assertIn("resident", result["engine_note"])
                 notes.add(result["engine_note"])
-        self.assertGreater(len(notes), 3)
+        self.assertGreaterEqual(len(notes), 3)
 
 
 class UnfitData(Gpu):
     def test_resident_cannot_be_forced_where_it_does_not_fit(self):
-        self.assert_refuses("--engine resident --hidden 8,8", "resident")
-        for data in ({"classes": 17}, {"size": (28, 29)}):
-            with self.subTest(data):
-                write_data(self.data, train=40, **data)
-                self.assert_refuses("--engine resident", "resident")
-                self.assertEqual(self.result("--steps 1")["engine"], "layers")
+        self.assert_refuses("--engine resident --hidden 4096,4096", "resident has no room")
+        write_data(self.data, train=80, classes=65)
+        self.assert_refuses("--engine resident", "resident takes up to 64 classes")
+        self.assertEqual(self.result("--steps 1")["engine"], "layers")
+
+
+@on(Layers, Resident)
+class DrawnRuns:
+    def test_seeded_shapes_optimizers_and_activations_follow_the_plain_step(self):
+        for seed in range(10):
+            draw = random.Random(seed)
+            size = draw.choice(((28, 28), (32, 32), (draw.randint(3, 20), draw.randint(3, 20))))
+            write_data(self.data, train=140, test=4, size=size, classes=draw.choice((10, draw.randint(2, 64))))
+            hidden = ",".join(str(draw.randint(24, 200)) for _ in range(draw.randint(1, 2)))
+            optimizer = draw.choice(self.optimizers)
+            run = f"--hidden {hidden} --batch {draw.choice((draw.randint(8, 32), draw.randint(33, 100)))}"
+            run += f" --optimizer {optimizer} --lr {1e-3 if 'adam' in optimizer else 0.02} --seed {seed} --epochs 2"
+            run += f" --activation {draw.choice(('relu', 'leaky_relu', 'tanh', 'sigmoid', 'gelu'))}"
+            run += f" --dropout {draw.choice((0, 0.2))} --weight-decay {draw.choice((0, 0.01))}"
+            env = {"MLPC_GPU_LIMITS": "sm_86"} if seed % 2 else {}
+            with self.subTest(run, size=size, env=env):
+                start = read_model(self.saved(f"{run} --steps 0", binary="train_mlp_cpu"))
+                wanted = read_model(self.saved(f"{run} --engine plain", binary="train_mlp"))
+                self.assert_moved_alike(start, read_model(self.saved(run, env=env)), wanted)
 
 
 @on(Host, Gpu)

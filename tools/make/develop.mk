@@ -15,6 +15,10 @@ $(BUILD)/test/cpu_matmuls: tests/programs/cpu_matmuls.c $(CPU_SOURCES)
 	@mkdir -p $(@D)
 	$(CC) $(CPU_FLAGS) -I. $(ASAN_FLAGS) $< -o $@ $(CPU_LIBS)
 
+$(BUILD)/test/resident_on_host: tests/programs/resident_on_host.cpp tests/programs/cuda_fibers.h train_mlp_cpu.c $(HEADERS)
+	@mkdir -p $(@D)
+	$(CXX) -std=gnu++17 -O2 -fno-strict-aliasing -I. $(WARNINGS) -Wno-unknown-pragmas -Wno-missing-field-initializers $< -o $@
+
 # The trainer as a machine with no OpenMP and no zlib builds it.
 $(BUILD)/test/bare: $(CPU_SOURCES)
 	@mkdir -p $(@D)
@@ -35,7 +39,7 @@ $(BUILD)/test/edited_cpu: $(BUILD)/test/edited_cpu.c $(CPU_SOURCES)
 
 # The slowest to build come first.
 test-programs: $(if $(NVCC),$(BUILD)/train_mlp $(if $(HAVE_GPU),$(BUILD)/test/edited)) $(BUILD)/test/sanitized \
-    $(BUILD)/train_mlp_cpu $(BUILD)/test/bare $(BUILD)/test/cpu_matmuls $(BUILD)/test/edited_cpu
+    $(BUILD)/train_mlp_cpu $(BUILD)/test/bare $(BUILD)/test/cpu_matmuls $(BUILD)/test/edited_cpu $(BUILD)/test/resident_on_host
 
 test: test-programs ## run every test that this machine can; TESTS=word picks by name
 	@BUILD=$(BUILD) NVCC=$(NVCC) MLPC_PROGRAMS_BUILT=1 $(PYTHON) tests/run.py $(TESTS)
@@ -53,7 +57,7 @@ lint: lint-format lint-c $(if $(NVCC),lint-cuda) lint-python ## run clang-format
 lint-format:
 	@clang-format --dry-run -Werror $(C_FILES)
 
-lint-c: $(addsuffix .tidy,$(wildcard *.c dev/*/*.c dev/*/*.cpp dev/checker/host/*.cpp tests/*/*.c))
+lint-c: $(addsuffix .tidy,$(wildcard *.c dev/*/*.c dev/*/*.cpp dev/checker/host/*.cpp tests/*/*.c) tests/programs/resident_on_host.cpp)
 lint-cuda: $(addsuffix .tidy,$(wildcard *.cu dev/checker/worker/*.cu tools/*/*.cu) $(LADDER_OPS:%=$(DEV)/gpu/%.cu))
 
 %.c.tidy: %.c FORCE
@@ -110,7 +114,7 @@ profile: $(BUILD)/train_mlp data-if-missing ## profile a short run in Nsight Com
 	$(call need,$(NCU))
 	$(NCU) --clock-control none --launch-count 40 --page details -f -o $(BUILD)/profile $(SHORT_RUN) $(ARGS)
 
-# Under a smaller card's limits, the resident engine exchanges through L2 and not in a cluster.
+# The resident engine has three ways: one layer in a cluster, one layer under a smaller card's limits, and any network.
 sanitize: $(BUILD)/train_mlp data-if-missing ## run each engine under compute-sanitizer's memcheck and racecheck
 	$(call need,$(COMPUTE_SANITIZER))
 	set -e; for tool in memcheck racecheck; do \
@@ -119,4 +123,5 @@ sanitize: $(BUILD)/train_mlp data-if-missing ## run each engine under compute-sa
 	    $$check --engine layers $(ARGS); \
 	    $$check --engine resident $(ARGS); \
 	    MLPC_GPU_LIMITS=sm_75 $$check --engine resident $(ARGS); \
+	    $$check --engine resident --hidden 64,32 --optimizer adam $(ARGS); \
 	done
