@@ -24,6 +24,6 @@ report: $(MODEL_TO_TRAIN) | $(MODEL_DATA) ## write report.html: curves, mistakes
 	@$(PYTHON) -m tools.report $(MODEL_ARGUMENTS)
 
 $(KEPT_MODEL): $(wildcard $(DATA)/train-*-ubyte) | $(TRAINER) $(MODEL_DATA)
-	@echo "Training a model once, to keep in $@ (minutes on a CPU; MODEL=file uses your own)"
+	@echo "Training a model once, to keep in $@ (MODEL=file uses your own)"
 	@mkdir -p $(@D)
 	./$(TRAINER) --recipe 99 --data "$(DATA)" --save $@ --log $(@:.safetensors=.csv)
