@@ -16,7 +16,7 @@ endif
 
 include tools/make/toolchain.mk
 
-TRAINER := $(if $(and $(NVCC),$(HAVE_GPU)),train_mlp,train_mlp_cpu)
+TRAINER := $(if $(or $(filter 1,$(HIP)),$(and $(NVCC),$(HAVE_GPU))),train_mlp,train_mlp_cpu)
 PROGRAMS := $(if $(NVCC),train_mlp) train_mlp_cpu
 FAST_HEADERS := $(if $(filter 0,$(FAST)),,$(wildcard fast/*.cuh fast/*/*.*h fast/*/*/*.cuh))
 HEADERS := $(wildcard mlpc/*) $(FAST_HEADERS)
@@ -26,10 +26,10 @@ all: $(TRAINER) data-if-missing ## build the trainer that this machine can run, 
 run: all ## the same, then train
 	./$(TRAINER) $(ARGS)
 
-train_mlp: data-if-missing ## build the CUDA trainer, and get MNIST
-train_mlp_cpu: ## build the CPU trainer
-train_mlp train_mlp_cpu: %: $(BUILD)/% FORCE
-	@cmp -s $< $@ || { rm -f $@ && cp $< $@; }
+train_mlp: $(BUILD)/$(if $(filter 1,$(HIP)),hip/)train_mlp data-if-missing ## build the CUDA trainer, and get MNIST
+train_mlp_cpu: $(BUILD)/train_mlp_cpu ## build the CPU trainer
+train_mlp train_mlp_cpu: FORCE
+	@cmp -s $(filter %/$@,$^) $@ || { rm -f $@ && cp $(filter %/$@,$^) $@; }
 
 data: ## get MNIST, or verify the copy in data/mnist
 	$(PYTHON) prepro_mnist.py
@@ -69,7 +69,7 @@ check-system: ## say what is installed, what is missing, and the fix
 	    GPUS='$(GPUS)' ARCH='$(ARCH)' HAVE_DATA='$(HAVE_DATA)' TRAINER=$(TRAINER) sh tools/check_system.sh
 
 clean: ## remove what was built; data and models stay
-	rm -rf $(BUILD) train_mlp train_mlp_cpu
+	rm -rf $(BUILD) train_mlp train_mlp_cpu train_cnn
 
 help: ## print this
 	@awk -F '## ' 'NF == 2 && /^[a-z][a-z0-9_ -]*:/ { sub(/:.*/, "", $$1); printf "  make %-15s %s\n", $$1, $$2 } \

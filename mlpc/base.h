@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 // Marks a function that both the host and kernels call.
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIP__)
 #define HOST_DEVICE __host__ __device__
 #else
 #define HOST_DEVICE

@@ -59,6 +59,10 @@ inline cudaError_t probe_code() {
 
 // Call after create_context().
 inline void open_gpu(Gpu *gpu) {
+#ifdef __HIP__
+    if (gpu->error != cudaSuccess)
+        fail("no usable AMD GPU (%s); see what `rocminfo` says, or use ./train_mlp_cpu", cudaGetErrorName(gpu->error));
+#endif
     if (gpu->error == cudaErrorMemoryAllocation) fail("the GPU's memory is full; `nvidia-smi` shows what holds it");
     if (gpu->error != cudaSuccess) {
         int driver = 0;

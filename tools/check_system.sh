@@ -52,6 +52,9 @@ report Pillow "$(module Pillow)" "for pictures and drawings: pip install Pillow"
 report PyArrow "$(module pyarrow)" "for Parquet files: pip install pyarrow"
 report PyTorch "$(module torch)" "for peer benchmarks and some tests: pip install torch"
 report "Nsight Compute" "$(command -v ncu)" 'for `make profile`: install the toolkit'\''s cuda-nsight-compute'
+report cuDNN "$([ -n "$toolkit" ] && compiles empty.cu $NVCC -E -include cudnn.h && echo "headers found")" \
+    "for conv=cudnn: install libcudnn9-dev"
+report HIP "$(command -v hipcc)" 'for `make train_mlp HIP=1`, on AMD GPUs: install ROCm, or apt install hipcc'
 report compute-sanitizer "$(command -v compute-sanitizer)" 'for `make sanitize`: install the toolkit'\''s cuda-sanitizer'
 
 [ -n "$cc_version" ] || exit 1

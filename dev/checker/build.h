@@ -311,6 +311,8 @@ inline bool build_host_worker(Source &source) {
     if (!why.empty()) source.decide(SKIPPED, "needs a GPU: " + why.substr(0, why.size() - ends(why, ".")));
     string path = work_folder(source.file) + "host_worker";
     Words defines = source.file == TRAINER ? Words{"-DTESTING"} : Words();
+    if (string prelude = variable("HOST_PRELUDE"); !prelude.empty()) // LANES=64
+        defines = defines + Words{"-include", prelude}, path += "_" + digest(prelude);
     if (!source.undecided() || !build_for_host(source, path, words_in("HOST_WORKER"), defines, false)) return false;
     source.host_worker = path;
     return true;
