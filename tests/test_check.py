@@ -157,8 +157,11 @@ class ResidentShapes(Checking):
     def test_odd_shapes_pass(self):
         self.write_odd_data(classes=16)
         self.assert_shapes_pass((17, 1), (131, 67))
-        self.write_odd_data(classes=64)
-        self.assert_shapes_pass((250, 31), ("33,65", 129))
+        self.write_odd_data(classes=47)
+        self.assert_shapes_pass((200, 31), ("33,65", 45))
+        if not self.env and CAPABILITY >= 80:  # a T4 has too little shared memory
+            self.write_odd_data(classes=64)
+            self.assert_shapes_pass((250, 31), ("33,65", 129))
 
 
 class ResidentOnTheHost(Cpu):
