@@ -56,7 +56,7 @@ CASES("conv", "BxHxWxCxKxR", pose) {
     cases.small = "1x1x1x1x1x1 1x2x3x1x1x3 2x3x2x2x3x3 3x1x1x37x10x1 1x9x8x1x4x5 1x3x10x3x2x7 1x4x5x4x36x3 "
                   "2x9x8x8x4x3 1x2x1x68x12x1";
     cases.big = "5x28x28x1x32x5 5x14x14x32x64x3 7x7x7x64x128x3 2x17x33x5x131x7 3x9x11x132x68x3 257x1x1x2047x47x1 "
-                "70001x3x3x4x4x3 1x300x300x3x4x3";
+                "80021x3x3x4x4x3 1x300x300x3x4x3";
     // train_cnn's layers. The first needs no input gradient.
     cases.timed = "cnn=256x28x28x1x32x5:forward cnn=256x28x28x1x32x5:weight_gradient cnn=256x14x14x32x64x3 "
                   "cnn=256x7x7x64x128x3 cnn=256x1x1x2048x10x1 large=64x32x32x128x128x3:forward";
