@@ -103,12 +103,12 @@ static const Flag FLAGS[] = {
 };
 
 static const char *const RECIPES[][2] = {
-    {"98", "--basis 95 --hidden 1024 --batch 400 --epochs 2 --optimizer adam --lr 0.04 --warmup 30"},
+    {"98", "--basis 95 --hidden 512 --batch 400 --epochs 2 --optimizer adam --lr 0.04 --warmup 30"},
     {"99", "--basis 95 --hidden 1024 --batch 256 --epochs 9 --optimizer adamw --lr 0.018 --warmup 150 "
            "--weight-decay 0.01 --augment affine --distortion 1.4 --fade 0.5"},
     {"99.5", "--basis 192 --hidden 1024,512,256 --batch 1024 --epochs 140 --optimizer adamw --lr 0.003 --warmup 300 "
              "--weight-decay 0.03 --augment elastic --distortion 1.5 --fade 0.85 --sharpen 0.6"},
-    {"best", "--hidden 2048,1024,512 --batch 1024 --epochs 2000 --optimizer adamw --lr 0.001 --warmup 300 "
+    {"best", "--hidden 2048,1024,512 --batch 1024 --epochs 1080 --optimizer adamw --lr 0.0013 --warmup 300 "
              "--weight-decay 0.03 --augment elastic --distortion 1.7 --fade 0.85 --sharpen 0.6"},
 };
 // clang-format on
