@@ -54,7 +54,7 @@ $(BUILD)/train_mlp.o: train_mlp.cu $(HEADERS)
 
 # The CPU trainer without its main, for ./train_mlp --check.
 $(BUILD)/reference.o: train_mlp_cpu.c $(filter %.h,$(HEADERS)) $(BUILD)/cpu.flags
-	$(CC) -std=c11 -O2 -fPIC $(FAST_FLAG) -DTESTING -DREFERENCE $(WARNINGS) -c $< -o $@
+	$(CC) -std=c11 -O3 -fPIC $(FAST_FLAG) -DTESTING -DREFERENCE $(WARNINGS) -c $< -o $@
 
 $(BUILD)/train_mlp.o $(LADDERS): $(BUILD)/gpu.flags
 

@@ -40,10 +40,12 @@ class Mocked(Case):
             "train_mlp_cpu.c",
             "mlpc/base.h",
             "tests/programs/cpu_matmuls.c",
+            "tests/programs/resident_on_host.cpp",
+            "tests/programs/cuda_fibers.h",
             "tests/edits.py",
         ):
             (self.folder / name).touch()
-        mocks = {"cc": COMPILER, "nvcc": COMPILER, "nvidia-smi": NVIDIA_SMI}
+        mocks = {"cc": COMPILER, "g++": COMPILER, "nvcc": COMPILER, "nvidia-smi": NVIDIA_SMI}
         for name, text in {**mocks, **dict.fromkeys(("python3", "ncu", "compute-sanitizer"), TOOL)}.items():
             (self.folder / "bin" / name).write_text(text)
             (self.folder / "bin" / name).chmod(0o755)
