@@ -8,16 +8,16 @@ from xml.etree import ElementTree
 
 from tests.support import ROOT, Case, Trainer, needs_gpu, write_data
 
-RUNGS = [path.stem[3:] for path in sorted((ROOT / "dev" / "pipeline").glob("[0-9]*.cu"))]
+RUNGS = [path.stem[3:] for path in sorted((ROOT / "dev" / "pipeline").glob("[0-9]*.cu"))] + ["from_device"]
 
 
 @needs_gpu
 class Rungs(Trainer):
     binary = "test/pipeline"
 
-    def climb(self, **options):
+    def climb(self, names="", **options):
         write_data(self.data, train=650, size=(28, 28), classes=10)
-        done = self.launch("data/mnist out.json", **options)
+        done = self.launch(f"data/mnist out.json {names}", **options)
         return done, {rung["name"]: rung for rung in json.loads((self.folder / "out.json").read_text())["rungs"]}
 
     def test_every_rung_follows_the_cpu_and_is_timed(self):
@@ -36,7 +36,13 @@ class Rungs(Trainer):
             expected = ("passed", True) if name in RUNGS else ("wrong", False)
             self.assertEqual((rung["result"], "us_per_step" in rung), expected, name)
 
+    def test_rungs_can_be_named_and_the_device_launches_what_the_host_would(self):
+        _, rungs = self.climb("from_device from_host")
+        self.assertEqual(list(rungs), ["from_device", "from_host"])
+        self.assertEqual(rungs["from_device"]["error"], rungs["from_host"]["error"])
+
     def test_bad_arguments_are_refused(self):
+        self.assert_refuses("data/mnist out.json turbo", "choose from: pageable .* from_device", code=2)
         self.assert_refuses("", "data folder", code=2)
         self.assert_refuses("data/mnist out.json", "784 pixels")
         self.assert_refuses("data/mnist nowhere/out.json", "nowhere")

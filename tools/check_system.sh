@@ -51,6 +51,9 @@ report NumPy "$(module numpy)" "for your own data, the report and some tests: pi
 report Pillow "$(module Pillow)" "for pictures and drawings: pip install Pillow"
 report PyArrow "$(module pyarrow)" "for Parquet files: pip install pyarrow"
 report PyTorch "$(module torch)" "for peer benchmarks and some tests: pip install torch"
+report MPI "${FOUND_MPI:+headers and library found}" 'for `make train_mlp NCCL=1`: apt install libopenmpi-dev, or set MPICC='
+report NCCL "${FOUND_NCCL:+headers and library found}" 'for `make train_mlp NCCL=1`: install MPI and libnccl-dev, or set NCCL_HOME='
+report CUPTI "${FOUND_CUPTI:+headers and library found}" 'for `make trace`: install the toolkit'\''s cuda-cupti-dev, or set CUPTI_HOME='
 report "Nsight Compute" "$(command -v ncu)" 'for `make profile`: install the toolkit'\''s cuda-nsight-compute'
 report cuDNN "$([ -n "$toolkit" ] && compiles empty.cu $NVCC -E -include cudnn.h && echo "headers found")" \
     "for conv=cudnn: install libcudnn9-dev"

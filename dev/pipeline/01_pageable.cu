@@ -1,6 +1,6 @@
 // Where most CUDA programs start: prepare a batch in ordinary memory, copy it, launch the kernels, and wait. The host,
 // the bus and the GPU take turns.
-#include "rung.cuh"
+#include "host_batch.cuh"
 
 static void copy_launch_and_wait(Trainer *t, HostBatch *host, int steps) {
     static HostBatch *device = gpu_allocate<HostBatch>(1);

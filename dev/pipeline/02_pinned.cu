@@ -1,6 +1,6 @@
 // The system may move ordinary pages at any time, so the GPU's copy engine cannot read them: the driver first copied
 // each batch to a buffer of its own, while the host waited. Pinned pages stay put, and the copy is only enqueued.
-#include "rung.cuh"
+#include "host_batch.cuh"
 
 static HostBatch *allocate_pinned(int count) {
     HostBatch *batches;

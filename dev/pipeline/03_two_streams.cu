@@ -2,7 +2,7 @@
 // copies, one batch is prepared and copied while the GPU trains on the other. That pays when the GPU is the slower
 // side. Where the host already takes longer to launch a step than the GPU takes to run it, the extra calls make it
 // lose.
-#include "rung.cuh"
+#include "host_batch.cuh"
 
 static void train_two_streams(Trainer *t, int steps) {
     static HostBatch *host = allocate_pinned(2), *device = gpu_allocate<HostBatch>(2);

@@ -1,6 +1,6 @@
 // The copy was hidden, but it still cost the host three calls a step. A kernel can read pinned memory itself, across
 // the bus, at the address that the host uses. That suits data that is read once and in order, as a batch is.
-#include "rung.cuh"
+#include "host_batch.cuh"
 
 static void train_zero_copy(Trainer *t, int steps) {
     static HostBatch *host = allocate_pinned(2);

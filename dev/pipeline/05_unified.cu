@@ -1,7 +1,7 @@
 // The buffers and events were ours to manage. Unified memory is one pointer, whose pages move to whichever processor
 // touches them. It is the shortest code, and it loses: each step, the batch's pages fault their way there and back.
 // Only the one batch is managed. Asking for more than the GPU has free makes it thrash.
-#include "rung.cuh"
+#include "host_batch.cuh"
 
 static void train_unified(Trainer *t, int steps) {
     static HostBatch *batch;

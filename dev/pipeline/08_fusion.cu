@@ -1,4 +1,4 @@
-// Even in a graph, each of a step's 17 kernels waited for the one before, and passed its result on through memory.
+// Even in a graph, each of a step's 15 kernels waited for the one before, and passed its result on through memory.
 // Work on a sum while it is still in a register, and 4 kernels are left:
 //
 //   small_kernel    first layer, bias, ReLU, rounding to fp16
@@ -8,4 +8,4 @@
 // This is `./train_mlp --engine layers`: see fast/layers/.
 #include "rung.cuh"
 
-RUNG(fusion, train_graph, FUSED_OPS, "4 kernels a step, where there were 17");
+RUNG(fusion, train_graph, FUSED_OPS, "4 kernels a step, where there were 15");

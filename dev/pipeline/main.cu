@@ -1,6 +1,6 @@
 // Trains 784-256-10 at batch 32 with each rung's plumbing: a few steps against the CPU, then timed epochs.
 //
-//   pipeline DATA_FOLDER JSON_FILE
+//   pipeline DATA_FOLDER JSON_FILE [RUNG...]
 
 // A rung may use what an earlier one defines.
 #include "01_pageable.cu"
@@ -147,8 +147,23 @@ static void write_json(const char *path, const Result *results) {
     if (fclose(file)) fail("cannot write %s: %s; free some space", path, strerror(errno));
 }
 
+// Keeps the rungs that are named, or with no names, all the usual ones.
+static void choose_rungs(char **names, int count) {
+    char known[MAX_LINE] = "";
+    for (int i = 0; i < rung_count; i++) append(known, sizeof known, " %s", rungs[i].name);
+    for (int n = 0; n < count; n++)
+        if (std::none_of(rungs, rungs + rung_count, [&](const Rung &rung) { return !strcmp(rung.name, names[n]); }))
+            fail_usage("there is no rung '%s'; choose from:%s", names[n], known);
+    auto is_left_out = [&](const Rung &rung) {
+        if (count == 0) return rung.on_request;
+        return std::none_of(names, names + count, [&](const char *name) { return !strcmp(rung.name, name); });
+    };
+    rung_count = (int)(std::remove_if(rungs, rungs + rung_count, is_left_out) - rungs);
+}
+
 int main(int argc, char **argv) {
-    if (argc != 3) fail_usage("give a data folder and a file for the results: %s data/mnist pipeline.json", argv[0]);
+    if (argc < 3) fail_usage("give a data folder and a file for the results: %s data/mnist pipeline.json", argv[0]);
+    choose_rungs(argv + 3, argc - 3);
     Options options = default_options();
     options.data = argv[1], options.settings.epochs = 1, options.settings.batch = BATCH;
     check_writable(argv[2]);

@@ -1,7 +1,7 @@
 # The last ladder: the same kernels with different plumbing. See docs/pipeline.md.
 
 .PHONY: pipeline pipeline-chart
-PIPELINE_SOURCES := $(wildcard dev/pipeline/*.cu*) train_mlp.cu $(BUILD)/reference.o $(HEADERS) $(BUILD)/gpu.flags
+PIPELINE_SOURCES := $(wildcard dev/pipeline/*.cu*) train_mlp.cu $(HEADERS) $(BUILD)/gpu.flags
 PIPELINE_JSON = "$${JSON:-$(BUILD)/pipeline.json}"
 
 pipeline: $(BUILD)/pipeline data-if-missing ## check and time the plumbing, from pageable copies to resident; JSON=file
@@ -10,12 +10,15 @@ pipeline: $(BUILD)/pipeline data-if-missing ## check and time the plumbing, from
 pipeline-chart: ## draw docs/images/pipeline.svg from the last `make pipeline`, or from JSON=file
 	@$(PYTHON) -m dev.pipeline.chart $(PIPELINE_JSON) docs/images/pipeline.svg
 
-$(BUILD)/pipeline: dev/pipeline/main.cu $(PIPELINE_SOURCES)
-	$(NVCC) $(GPU_FLAGS) $< $(BUILD)/reference.o -o $@ $(GPU_LIBS)
-
-$(BUILD)/test/pipeline: tests/planted_rungs.cu $(PIPELINE_SOURCES)
+$(BUILD)/pipeline.o: dev/pipeline/main.cu $(PIPELINE_SOURCES)
+$(BUILD)/test/pipeline.o: tests/planted_rungs.cu $(PIPELINE_SOURCES)
+$(BUILD)/pipeline.o $(BUILD)/test/pipeline.o:
 	@mkdir -p $(@D)
-	$(NVCC) $(GPU_FLAGS) $< $(BUILD)/reference.o -o $@ $(GPU_LIBS)
+	$(NVCC) $(GPU_FLAGS) $(TRAINER_FLAGS) -c $< -o $@
+
+# Any other object that these depend on adds its rungs after the first's.
+$(BUILD)/pipeline $(BUILD)/test/pipeline: %: %.o $(BUILD)/reference.o
+	$(NVCC) $(GPU_FLAGS) $^ -o $@ $(GPU_LIBS)
 
 test-programs: $(if $(and $(NVCC),$(HAVE_GPU)),$(BUILD)/test/pipeline)
 lint-cuda: dev/pipeline/main.cu.tidy

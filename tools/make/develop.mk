@@ -46,7 +46,7 @@ test: test-programs ## run every test that this machine can; TESTS=word picks by
 
 # ---- Linters ----
 
-C_FILES = $(shell find train_mlp* mlpc fast dev tests tools -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
+C_FILES = $(shell find train_mlp* mlpc fast dev examples tests tools -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 # Older versions cannot parse CUDA 13's headers.
 CLANG_TIDY ?= $(if $(shell command -v clang-tidy-22 2>/dev/null),clang-tidy-22,clang-tidy)
 # The analyzer's default budget takes four times as long.
