@@ -164,6 +164,18 @@ class PlantedBugs(Ladders):
         self.assert_caught(WRONG_ANYWHERE, f"KERNEL={kernel}", "SHAPE=4x4x4,9x11x21")
 
 
+SLOW_WHEN_BIG = """#include "mlpc/ops.cuh"
+__global__ void kernel(Update p) {
+    for (int i = blockIdx.x * 256 + threadIdx.x; i < p.count; i += gridDim.x * 256) {
+        for (volatile int j = 0; p.count > 500000 && j < 1000000; j++) {}
+        p.params[i] -= *p.rate * p.direction[i];
+    }
+}
+void update(Update p) { kernel<<<min(ceil_div(p.count, 256), 1024), 256, 0, p.stream>>>(p); }
+VERSION("mine", update, 0, "");
+"""
+
+
 class OwnKernel(Ladders):
     def test_each_template_passes_and_is_never_overwritten(self):
         for op in OPS:
@@ -201,6 +213,10 @@ class OwnKernel(Ladders):
                 (version,) = self.results(HOST, f"KERNEL={self.folder / 'mine.cu'}", "TIMEOUT=2", ok=False).values()
                 self.assertEqual(version["result"], result)
                 self.assertRegex(version["reason"], pattern)
+
+    def test_a_big_case_that_the_host_cannot_finish_is_a_note_and_no_verdict(self):
+        (version,) = self.results(HOST, f"KERNEL={self.write('mine.cu', SLOW_WHEN_BIG)}", "TIMEOUT=2").values()
+        self.assertRegex(version["notes"][0], "too slow on the host")
 
     def test_a_skipped_version_that_was_asked_for_is_no_success(self):
         self.assertEqual(self.results(HOST, "OP=reduce", "NAME=cub", ok=False)["reduce", "cub"]["result"], "skipped")

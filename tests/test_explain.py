@@ -35,6 +35,7 @@ class Programs(Ladders):
             "direction": "never asked.*not device memory",
             "in_place": "race in shift on element 1 of on_device",
             "misaligned": "misaligned",
+            "misaligned_pair": r"misaligned.*\nat .*faults.cu:8",
             "elements_for_bytes": "staged.*third value",
             "early_total": "race in count on total",
             "two_barriers": "every thread must reach the same",

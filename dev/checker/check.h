@@ -136,8 +136,8 @@ inline int check_command(const Choices &choices, bool timed) {
         bad_usage("timing needs a GPU and nvcc; `make check` and `make explain` run without them");
     vector<Source> sources = chosen_sources(choices), rivals;
     refuse_bad_shapes(choices, sources);
-    std::stable_partition(sources.begin(), sources.end(),
-                          [&](const Source &source) { return timed && source.is_users(); });
+    for (auto next = sources.begin(), others = next; timed && next != sources.end(); ++next)
+        if (next->is_users()) std::rotate(others++, next, next + 1); // to the front, in order
     puts(choices.gpu ? "Checking for races on the host, and then on the GPU"
                      : "Checking on the host (no GPU), in both thread orders");
     Judge judge(choices);

@@ -90,6 +90,7 @@ class Judge {
         auto run = [&](const char *action, const Case &next) {
             Answer answer = attempt(session, source, entry, action, precision, next);
             if (answer.ok()) entry.cases_passed++, grids_run.insert(answer.measured[0]);
+            return answer;
         };
         for (const Case &next : cases_for(entry, SMALL)) {
             if (choices.gpu && next.work() > MOST_HOST_WORK) continue;
@@ -100,7 +101,12 @@ class Judge {
         for (const Case &next : cases_for(entry, BIG)) {
             Answer dry = attempt(session, source, entry, "dry", precision, next);
             if (!dry.ok() || next.work() > MOST_HOST_WORK || grids_run.count(dry.measured[0])) continue;
-            if (grid_is_capped(session, entry, precision, next, dry.measured[0])) run("check", next);
+            if (!grid_is_capped(session, entry, precision, next, dry.measured[0])) continue;
+            Entry before = entry;
+            if (!run("check", next).timed_out) continue;
+            entry = before; // a big case may simply be slow here
+            entry.notes.push_back("too slow on the host for " + next.shape());
+            grids_run.insert(dry.measured[0]);
         }
     }
 

@@ -122,7 +122,7 @@ inline vector<Source> project_sources() {
 inline vector<Source> keep_entries(vector<Source> sources, const std::function<bool(const Entry &)> &wanted) {
     vector<Source> kept;
     for (Source &source : sources) {
-        auto end = std::stable_partition(source.entries.begin(), source.entries.end(), wanted);
+        auto end = std::remove_if(source.entries.begin(), source.entries.end(), std::not_fn(wanted));
         source.narrowed |= end != source.entries.end();
         source.entries.erase(end, source.entries.end());
         if (!source.entries.empty()) kept.push_back(source);

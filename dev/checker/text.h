@@ -121,7 +121,10 @@ inline string digest(const string &text) { // 64-bit FNV-1a
     return format("%016llx", (unsigned long long)hash);
 }
 
-inline string variable(const char *name) { return getenv(name) ? getenv(name) : ""; }
+inline string variable(const char *name) {
+    const char *value = getenv(name);
+    return value ? value : "";
+}
 
 // ---- Files ----
 

@@ -78,8 +78,10 @@ class Tokens {
     // The bracket that matches the one at i, in either direction; off the end if there is none.
     int match(int i) const {
         int step = is_one_of(i, "([{") ? 1 : -1;
-        for (int depth = 0; i >= 0 && i < size(); i += step)
-            if (!(depth += is_one_of(i, "([{") - is_one_of(i, ")]}"))) break;
+        for (int depth = 0; i >= 0 && i < size(); i += step) {
+            depth += is_one_of(i, "([{") - is_one_of(i, ")]}");
+            if (!depth) break;
+        }
         return i;
     }
 

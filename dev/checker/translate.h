@@ -148,6 +148,23 @@ class Translator {
         t.at(t.match(i + 1)).suffix = ")";
     }
 
+    // clang's sanitizer does not check the alignment of a struct that is copied. So a cast to a vector's pointer that
+    // is used on the spot, as in *(float4 *)p or reinterpret_cast<float4 *>(p)[i], gets a check of its own.
+    void vector_cast(int i) {
+        static const Words VECTORS = split("float2 float4 double2 int2 int4 uint2 uint4 char4 uchar4 half2 __half2");
+        if (!has(VECTORS, t[i]) || variable("SANITIZE").empty()) return;
+        int open = i - 1 - (t[i - 1] == "const");
+        string type = t.line(open + 1, i + 1), checked = "::emulator::Aligned<" + type + ">";
+        if (t[open] == "(" && t[i + 2] == ")") {
+            bool indexed = t[open - 1] == "(" && t[t.match(open - 1) + 1] == "[";
+            if (indexed || t[open - 1] == "*") t.at(open).prefix += "(" + type + " *)(" + checked + ")";
+        } else if (t[open - 1] == "reinterpret_cast" && t[i + 2] == ">") {
+            int close = t.match(i + 3);
+            if (t[open - 2] != "*" && t[close + 1] != "[") return;
+            t.at(open - 1).prefix += checked + "(", t.at(close).suffix += ").pointer";
+        }
+    }
+
   public:
     string needs_gpu; // the first thing it uses that the host lacks, if any
 
@@ -186,8 +203,9 @@ class Translator {
             else if (word == "asm" || word == "__asm__") assembly(i);
             else if (starts(word, "cudaMalloc") || word == "cudaHostAlloc") allocation(i);
             else if (word == "__noinline__" && t[i - 1] != "(") erase(i, i + 1);
-#ifdef __clang__ // which would take it as leave to move an access across a barrier
+#ifdef __clang__ // which would take __restrict__ as leave to move an access across a barrier
             else if (word == "__restrict__" || word == "__restrict") erase(i, i + 1);
+            else if (t[i + 1] == "*") vector_cast(i);
 #endif
         }
         for (const auto &[name, reason] : GPU_ONLY) {

@@ -88,6 +88,17 @@ static void write_volatile(const void *address, size_t size, uintptr_t pc) {
     else touch_range(address, size, true, pc);
 }
 
+// Where a thread's own variables lie is the compiler's choice, and nvcc's would differ.
+void require_aligned(const void *address, size_t bytes, const char *file, int line) {
+    uintptr_t past = (uintptr_t)address % bytes;
+    if (past && current && (uintptr_t)address - stacks >= ALL_STACKS_BYTES)
+        fault(
+            format("misaligned address: a vector of %zu bytes must start on a multiple of its size, and this one is %d "
+                   "bytes past one",
+                   bytes, (int)past),
+            place(file, line));
+}
+
 static void refuse_in_kernel() {
     if (current) unsupported("malloc or new in a kernel");
 }

@@ -85,9 +85,12 @@ void unsupported(const char *what) { stop(format("needs a GPU: %s", what), EXIT_
 // ---- Places ----
 
 static const vector<Site> &sites() {
-    static const vector<Site> *sorted = [] { // never destroyed, since counts are written at exit
-        auto *all = new vector<Site>(mlpc_sites, mlpc_sites + mlpc_site_count);
-        std::stable_sort(all->begin(), all->end(), [](const Site &a, const Site &b) { return a.pc < b.pc; });
+    static const vector<Site> *sorted = [] {                      // never destroyed, since counts are written at exit
+        vector<std::pair<uintptr_t, int>> order(mlpc_site_count); // sites at one address keep their order
+        for (int i = 0; i < mlpc_site_count; i++) order[i] = {mlpc_sites[i].pc, i};
+        std::sort(order.begin(), order.end());
+        auto *all = new vector<Site>(order.size());
+        for (size_t i = 0; i < order.size(); i++) (*all)[i] = mlpc_sites[order[i].second];
         return all;
     }();
     return *sorted;

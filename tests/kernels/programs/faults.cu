@@ -5,6 +5,7 @@
 __global__ void add_one(float *data) { data[blockIdx.x * blockDim.x + threadIdx.x] += 1; }
 __global__ void shift(float *data) { data[threadIdx.x] = data[(threadIdx.x + 1) % blockDim.x] + threadIdx.x; }
 __global__ void load_four(float *data) { *(float4 *)data = *(float4 *)(data + 5); }
+__global__ void load_two(float *data) { reinterpret_cast<float2 *>(data + 1)[2] = ((const float2 *)data)[0]; }
 __global__ void stage(float *data) {
     extern __shared__ float staged[];
     staged[threadIdx.x] = 1;
@@ -43,6 +44,7 @@ int main(int, char **arguments) {
     if (fault == "direction") cudaMemcpy(on_host, on_device, sizeof on_host, cudaMemcpyHostToDevice);
     if (fault == "in_place") shift<<<1, 64>>>(on_device);
     if (fault == "misaligned") load_four<<<1, 1>>>(on_device);
+    if (fault == "misaligned_pair") load_two<<<1, 1>>>(on_device);
     if (fault == "elements_for_bytes") stage<<<1, 64, 64>>>(on_device);
     if (fault == "early_total") count<<<1, 64>>>(on_device);
     if (fault == "two_barriers") two_barriers<<<1, 64>>>(on_device);

@@ -54,6 +54,16 @@ struct alignas(4096) Shared {
 template <class Name, class T>
 Shared<T> shared_variable(Name::text());
 
+// A pointer to a vector passes through this on its way to being used; see Translator::vector_cast().
+void require_aligned(const void *address, size_t bytes, const char *file, int line);
+template <class T>
+struct Aligned {
+    T *pointer;
+
+    explicit Aligned(T *pointer, HOST_HERE) : pointer(pointer) { require_aligned(pointer, alignof(T), HOST_THERE); }
+    operator T *() const { return pointer; }
+};
+
 // ---- Threads that meet ----
 
 enum Meeting { SYNCWARP, SHUFFLE, VOTE, MATCH, REDUCTION };

@@ -12,11 +12,13 @@
 #define HOST_INTEGER_EXTREMES(R, A, B)                                                                                 \
     constexpr R min(A a, B b) { return (R)b < (R)a ? (R)b : (R)a; }                                                    \
     constexpr R max(A a, B b) { return (R)a < (R)b ? (R)b : (R)a; }
+// NOLINTBEGIN(bugprone-macro-parentheses): T is a type
 #define HOST_EXTREMES(T)                                                                                               \
     HOST_INTEGER_EXTREMES(T, T, T)                                                                                     \
     HOST_INTEGER_EXTREMES(unsigned T, unsigned T, unsigned T)                                                          \
     HOST_INTEGER_EXTREMES(unsigned T, T, unsigned T)                                                                   \
     HOST_INTEGER_EXTREMES(unsigned T, unsigned T, T)
+// NOLINTEND(bugprone-macro-parentheses)
 HOST_EXTREMES(int)
 HOST_EXTREMES(long)
 HOST_EXTREMES(long long)
