@@ -229,7 +229,7 @@ class OwnKernel(Ladders):
             ("check KERNEL=absent.cu", "not a file"),
             ("bench", "needs a GPU"),
             ("new OP=relu NAME=naive", "already has"),
-            ("grade DIR=docs", "no .cu file"),
+            ("grade DIR=.ci", "no .cu file"),
             ("cuda", "FILE=hello.cu"),
             (f"ladder-docs JSON=Makefile PYTHON={sys.executable}", "whole run"),
         ):
