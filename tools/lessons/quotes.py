@@ -89,7 +89,7 @@ def timings(place: str, rows: list[str], columns: list[str]) -> str:
     path, _, heading = place.partition("#")
     page = (ROOT / path).read_text(encoding="utf-8")
     found = re.search(rf"^#+ {re.escape(heading)}\n.*?((?:^\|[^\n]*\n)+)", page, re.DOTALL | re.MULTILINE)
-    gpu = re.search(r"NVIDIA \w+", page)
+    gpu = re.search(r"(?<=NVIDIA )[A-Z]+ ?\d+|\bH[12]00\b", page)
     if not found or not gpu:
         raise Stale(f"{path} has no table under `{heading}`, or names no GPU; correct the lesson that quotes it")
     titles, _, *body = [[cell.strip(" `*") for cell in line.split("|")[1:-1]] for line in found[1].splitlines()]
@@ -100,7 +100,7 @@ def timings(place: str, rows: list[str], columns: list[str]) -> str:
     table = [[titles[0], *columns]] + [[row, *(cells[row][column] for column in columns)] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*table))
     lines = ["   ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in table]
-    return "\n".join([*lines, f"(measured on an {gpu[0]})"])
+    return "\n".join([*lines, f"(measured on an NVIDIA {gpu[0]})"])
 
 
 def refreshed(page: str, kinds: tuple[str, ...] = COPIED + PRINTED) -> str:
