@@ -60,7 +60,7 @@ $(BUILD)/train_mlp.o $(LADDERS): $(BUILD)/gpu.flags
 
 # Without the ladders, KERNEL=file still adds that one.
 $(BUILD)/train_mlp: $(BUILD)/train_mlp.o $(BUILD)/reference.o $(if $(or $(KERNEL),$(filter-out 0,$(FAST))),$(LADDERS))
-	$(NVCC) $(GPU_FLAGS) $^ -o $@ $(GPU_LIBS)
+	$(NVCC) $(GPU_FLAGS) $^ -o $@ $(GPU_LIBS) $(TRAINER_LIBS)
 
 include $(wildcard tools/*.mk) tools/make/develop.mk tools/make/install.mk
 

@@ -116,7 +116,7 @@ ifneq ($(findstring no GPU,$(ARCH_ORIGIN)),)
 check explain grade cuda: CHECKER_GPU_FLAGS = $(filter-out -gencode=%,$(GPU_FLAGS)) $(call machine_code,90a)
 endif
 
-RUN_CHECKER = BUILD='$(BUILD)' DEV='$(DEV)' MAKE_PROGRAM='$(MAKE_COMMAND)' CXX=$(call quote,$(CXX)) SANITIZE='$(SANITIZE)' \
+RUN_CHECKER = BUILD='$(BUILD)' DEV='$(DEV)' MAKE_PROGRAM='$(MAKE_COMMAND)' CXX=$(call quote,$(strip $(CXX) $(EMULATED_LIBS))) SANITIZE='$(SANITIZE)' \
     HAVE_GPU='$(HAVE_GPU)' NVCC='$(NVCC)' GPU_FLAGS=$(call quote,$(if $(NVCC),$(CHECKER_GPU_FLAGS))) GPU_LIBS='$(if $(NVCC),$(GPU_LIBS))' \
     HOST_RUNTIME='$(DEV)/host/runtime.o' HOST_WORKER='$(DEV)/host/worker.o $(CASES)' GPU_WORKER='$(DEV)/gpu/worker.o $(CASES)' \
     ARGS=$(call quote,$(ARGS)) $(CHECKER)

@@ -103,7 +103,7 @@ class DrawnRuns:
             optimizer = draw.choice(self.optimizers)
             run = f"--hidden {hidden} --batch {draw.choice((draw.randint(8, 32), draw.randint(33, 100)))}"
             run += f" --optimizer {optimizer} --lr {1e-3 if 'adam' in optimizer else 0.02} --seed {seed} --epochs 2"
-            # Adam takes a full stride for any gradient, so a sum that rounds to the other side of a kink parts two runs.
+            # Adam takes a full stride for any gradient, so a sum that rounds across a kink parts two runs.
             kinked = () if "adam" in optimizer else ("relu", "leaky_relu")
             run += f" --activation {draw.choice((*kinked, 'tanh', 'sigmoid', 'gelu'))}"
             run += f" --dropout {draw.choice((0, 0.2))} --weight-decay {draw.choice((0, 0.01))}"

@@ -27,8 +27,8 @@ $(BUILD)/nccl.flags: $(BUILD)/gpu.flags FORCE
 
 $(BUILD)/train_mlp.o: $(BUILD)/nccl.flags
 ifneq ($(WANTS_NCCL),)
-$(BUILD)/train_mlp.o: private TRAINER_FLAGS += $(NCCL_FLAGS)
-$(BUILD)/train_mlp: private GPU_LIBS += $(NCCL_LIBS)
+$(BUILD)/train_mlp.o: TRAINER_FLAGS += $(NCCL_FLAGS)
+TRAINER_LIBS = $(NCCL_LIBS)
 endif
 
 # ---- Tests ----
@@ -38,7 +38,7 @@ $(BUILD)/test/nccl: train_mlp.cu $(BUILD)/reference.o $(HEADERS) $(BUILD)/gpu.fl
 	$(NVCC) $(GPU_FLAGS) $(TRAINER_FLAGS) $(NCCL_FLAGS) $< $(BUILD)/reference.o -o $@ $(GPU_LIBS) $(NCCL_LIBS)
 
 # The same engine on the CPU's emulation of CUDA, with real ranks and a stand-in for NCCL.
-$(BUILD)/test/nccl_on_host: private CXX += -Wl,--no-as-needed $(MPI_LIBS)
+$(BUILD)/test/nccl_on_host: EMULATED_LIBS = -Wl,--no-as-needed $(MPI_LIBS)
 $(BUILD)/test/nccl_on_host: $(CHECKER) $(DEV)/host/runtime.o $(BUILD)/reference.o FORCE
 	@mkdir -p $(@D)
 	@$(RUN_CHECKER) emulated $@ tests/programs/nccl_on_host.cu -DHAVE_REFERENCE -Itests/programs/fakes \

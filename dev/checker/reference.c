@@ -1,6 +1,6 @@
 // Exports the reference's ops, which are static, to the checker.
 #define TESTING
-#define FAST
+#define FAST 1
 #include "train_mlp_cpu.c"
 
 #include "reference.h"

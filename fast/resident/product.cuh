@@ -94,7 +94,7 @@ struct Product {
 #pragma unroll 1
         for (int strip = first_strip; strip < strips; strip += RESIDENT_WARPS * HEIGHT) {
             Strip sums[HEIGHT] = {};
-#pragma unroll(3 - HEIGHT)
+#pragma unroll 3 - HEIGHT
             for (int k = 0; k < depth; k++)
                 add_slice(sums, a + into_a + k * a_slice, w + into_w + k * (BACKWARD ? 4 * PIECE_BYTES : w_slice));
 #pragma unroll

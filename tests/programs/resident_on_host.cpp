@@ -25,6 +25,7 @@ static Settings draw_settings() {
 // Any plan must give the right answer, and not only the planner's.
 static Plan draw_plan(const Problem *problem) {
     Plan plan = make_plan(problem);
+    if (!plan.blocks) fail("the planner found no room for this case");
     for (bool drawn = draw(4) == 0; !drawn;) {
         for (int l = 0; l < problem->shape.layers; l++)
             for (plan.tilings[l].units = 0; !plan.tilings[l].units;)
