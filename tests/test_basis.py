@@ -62,8 +62,8 @@ class Use:
         self.assertTrue(self.result("--basis 20 --hidden 16 --check")["passed"])
 
     def test_a_sweep_gives_each_run_its_own_basis(self):
-        swept = [run["train_loss"] for run in self.results("--hidden 16 --sweep basis=9,0,30")]
-        self.assertEqual(swept, [self.result(f"--hidden 16 --basis {count}")["train_loss"] for count in (9, 0, 30)])
+        swept = {run["basis"]: run["train_loss"] for run in self.results("--hidden 16 --sweep basis=9,0,30")}
+        self.assertEqual(swept, {n: self.result(f"--hidden 16 --basis {n}")["train_loss"] for n in (9, 0, 30)})
 
     def test_what_cannot_work_is_refused_and_a_recipes_basis_gives_way(self):
         self.assert_refuses("--basis 65", "larger than the images.*8x8.*at most 64", code=2)

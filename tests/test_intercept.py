@@ -12,6 +12,7 @@ OUTPUTS = "--save {0}/model --checkpoint {0}/state --log {0}/log.csv"
 
 class Intercepted(Trainer):
     binary, libraries = "examples/train_mlp", ("examples/libintercept.so",)
+    hides_gpu = False
 
     def setUp(self):
         super().setUp()
@@ -22,6 +23,8 @@ class Intercepted(Trainer):
         libraries = [program(name) for name in self.libraries]
         folders = [str(library.parent) for library in libraries] + os.environ.get("LD_LIBRARY_PATH", "").split()
         env = {"LD_PRELOAD": " ".join(library.name for library in libraries), "LD_LIBRARY_PATH": ":".join(folders)}
+        if self.hides_gpu:
+            env["CUDA_VISIBLE_DEVICES"] = ""
         return self.launch(arguments, code, env={**env, **variables})
 
     def calls(self, arguments, code=0, **variables):
@@ -51,7 +54,7 @@ class Intercepted(Trainer):
             self.assertRegex(errors, r"\Aerror: [^\n]+; [^\n]+\n\Z", failing)
             return errors, self.files(str(number))
 
-        with ThreadPoolExecutor(self.at_once) as pool:
+        with ThreadPoolExecutor(min(8, os.cpu_count())) as pool:
             return self.files("earlier"), list(pool.map(fail, range(1, count + 1)))
 
     def assert_survives_each_allocation(self, arguments):
@@ -64,7 +67,7 @@ class Intercepted(Trainer):
 
 @needs_nvcc
 class WithoutGpu(Intercepted):
-    libraries, at_once = (*Intercepted.libraries, "test/libfake_cudart.so"), 1
+    libraries, hides_gpu = (*Intercepted.libraries, "test/libfake_cudart.so"), True
 
     def test_the_log_has_each_call_with_its_size_and_result(self):
         calls = self.calls("--engine plain --hidden 8 --steps 1")
@@ -100,7 +103,5 @@ class WithoutGpu(Intercepted):
 
 @needs_gpu
 class OnGpu(Intercepted):
-    at_once = 8
-
     def test_each_allocation(self):
         self.assert_survives_each_allocation("--hidden 32")

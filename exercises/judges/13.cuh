@@ -1,6 +1,8 @@
 // Judges exercise 13. A buffer stands for each GPU, and a copy for the link to the next.
 #include "judge.cuh"
 
+#include <algorithm>
+
 const int CHUNK = 100;
 
 // Rank r's gradient is 10^r everywhere, so the digits of a sum say whose gradients are in it, and how often.
@@ -29,7 +31,7 @@ static void try_ring(int ranks) {
     Floats all;
     for (float *gradient : gradients)
         for (float value : download(gradient, ranks * CHUNK)) all.push_back(value);
-    if (all == Floats(all.size(), everyone)) return;
+    if (std::count(all.begin(), all.end(), everyone) == ranks * ranks * CHUNK) return;
     for (int rank = 0; rank < ranks; rank++) {
         fprintf(stderr, "rank %d ends with", rank);
         for (int chunk = 0; chunk < ranks; chunk++)

@@ -7,9 +7,10 @@
 ASAN_FLAGS := -g -fsanitize=address,undefined -fno-sanitize-recover=all
 CPU_SOURCES := train_mlp_cpu.c $(filter %.h,$(HEADERS)) $(BUILD)/cpu.flags
 
+# With AVX-512, GCC 13's AddressSanitizer can crash on a right copy to the stack. cpu_matmuls covers the vector code.
 $(BUILD)/test/sanitized: $(CPU_SOURCES)
 	@mkdir -p $(@D)
-	$(CC) $(CPU_FLAGS) -O1 $(ASAN_FLAGS) $< -o $@ $(CPU_LIBS)
+	$(CC) $(filter-out $(NATIVE),$(CPU_FLAGS)) -O1 $(ASAN_FLAGS) $< -o $@ $(CPU_LIBS)
 
 $(BUILD)/test/cpu_matmuls: tests/programs/cpu_matmuls.c $(CPU_SOURCES)
 	@mkdir -p $(@D)
