@@ -49,8 +49,9 @@ $(BUILD)/train_mlp_cpu: train_mlp_cpu.c $(filter %.h,$(HEADERS)) $(BUILD)/cpu.fl
 # Division and square root to within two bits, and no subnormal numbers, halve the instructions in Adam's update. Unlike
 # fast-math, they keep NaN visible.
 TRAINER_FLAGS := -DHAVE_REFERENCE -prec-div=false -prec-sqrt=false -ftz=true
+# -O is the host code's level alone. The third would add five seconds to every build.
 $(BUILD)/train_mlp.o: train_mlp.cu $(HEADERS)
-	$(NVCC) $(GPU_FLAGS) $(TRAINER_FLAGS) -c $< -o $@
+	$(NVCC) $(GPU_FLAGS:-O3=$(if $(FAST_HEADERS),-O2,-O1)) $(TRAINER_FLAGS) -c $< -o $@
 
 # The CPU trainer without its main, for ./train_mlp --check.
 $(BUILD)/reference.o: train_mlp_cpu.c $(filter %.h,$(HEADERS)) $(BUILD)/cpu.flags

@@ -118,7 +118,7 @@ class Compilers(Mocked):
 
     def test_nothing_uses_fast_math_or_links_what_is_distributed(self):
         self.make("train_mlp", "train_mlp_cpu", CARDS="9.0 9.0")
-        self.assertEqual(self.log.count("-O3"), 4)
+        self.assertEqual(len(re.findall(" -O[123] ", self.log)), 4)
         self.assertNotRegex(self.log, "fast.math|-Ofast|finite-math|nccl|-lmpi")
 
     def test_the_host_compiler_and_extra_flags_pass_through(self):

@@ -26,6 +26,8 @@ $(BUILD)/nccl.flags: $(BUILD)/gpu.flags FORCE
 	$(call remember,echo $(if $(WANTS_NCCL),$(NCCL_FLAGS) $(NCCL_LIBS)))
 
 $(BUILD)/train_mlp.o: $(BUILD)/nccl.flags
+# The trainer takes longest to compile, so the ladders must not be ready to start before it.
+$(LADDERS): | $(BUILD)/nccl.flags
 ifneq ($(WANTS_NCCL),)
 $(BUILD)/train_mlp.o: TRAINER_FLAGS += $(NCCL_FLAGS)
 TRAINER_LIBS = $(NCCL_LIBS)
