@@ -186,7 +186,8 @@ static void load_images(Batch *batch, const Images *images, int first, int capac
 // How many images a pass of the network must have room for: a training batch, or as many as are evaluated at once.
 inline int rows_needed(const Run *run) {
     int images = max_int(run->inputs->data.test.count, run->inputs->unlabelled.count);
-    return max_int(run->options.settings.batch, min_int(min_int(images, 8192), (1 << 22) / max_int(1, widest_row(run))));
+    return max_int(run->options.settings.batch,
+                   min_int(min_int(images, 8192), (1 << 22) / max_int(1, widest_row(run))));
 }
 
 inline void upload(Images *images) {
