@@ -34,6 +34,7 @@ class Programs(Ladders):
             "huge_block": "never asked.*2048",
             "direction": "never asked.*not device memory",
             "in_place": "race in shift on element 1 of on_device",
+            "race_on_zeros": "race in fold on element 16 of on_device",
             "misaligned": "misaligned",
             "misaligned_pair": r"misaligned.*\nat .*faults.cu:8",
             "elements_for_bytes": "staged.*third value",

@@ -114,7 +114,10 @@ static void publish() {
 
 // ---- Order ----
 
-// The common cases. `horizon` is when the memory's contents began to matter: the block's start or the launch's.
+// When the memory's contents began to matter.
+static inline uint32_t horizon_of(const Region &region) { return region.space == SHARED ? block_start : launch_start; }
+
+// The common cases.
 static inline bool plainly_ordered(Access earlier, uint32_t horizon) {
     uint32_t time = time_of(earlier);
     return time < horizon ||
@@ -178,7 +181,7 @@ static string describe(const Conflict &c) {
            side(c.earlier, c.earlier_action) + side(c.later, c.later_action) + cure(c);
 }
 
-// A write that changes nothing does no harm, as when every lane stores the same result. Its value is known only once it
+// A write that repeats another does no harm, as when every lane stores the same result. Its value is known only once it
 // has been done, so the judgement waits until the thread next writes or yields.
 static struct {
     Conflict conflict;
@@ -193,6 +196,12 @@ static inline void settle_write() {
     doubtful.size = 0;
 }
 
+// The first write since the threads last met repeats nothing: if it leaves the word as it was, that is the data's luck.
+static bool may_repeat(const Conflict &c, const Cell &cell) {
+    if (c.later_action != WRITE || c.earlier_action == ATOMIC || c.size > sizeof doubtful.before) return false;
+    return time_of(cell.write) >= last_barrier || !plainly_ordered(cell.write, horizon_of(*c.region));
+}
+
 __attribute__((noinline)) static void judge(Conflict c, const Cell &cell) {
     if (ordered(c.earlier, c.earlier_action)) return;
     for (Access read : cell.read)
@@ -202,7 +211,7 @@ __attribute__((noinline)) static void judge(Conflict c, const Cell &cell) {
     if (c.earlier_action != WRITE && c.later_action != WRITE && !((c.earlier | c.later) & MARKED)) {
         // A peek before atomicCAS or atomicMax is an idiom, and a stale value only costs another try.
         if (suspicion.empty()) suspicion = describe(c);
-    } else if (c.later_action == WRITE && c.earlier_action != ATOMIC && c.size <= sizeof doubtful.before) {
+    } else if (may_repeat(c, cell)) {
         if (doubtful.size) return;
         doubtful.conflict = c, doubtful.size = c.size;
         memcpy(doubtful.before, (const void *)c.address, c.size);
@@ -237,7 +246,7 @@ template <Action ACTION>
 static inline void watch(Region &region, uintptr_t address, size_t size, uintptr_t pc, bool atomic, Access flags = 0) {
     uintptr_t offset = address - region.begin;
     if (!region.cells || (offset | size) & ((1 << region.shift) - 1)) fit_cells(region, offset | size);
-    uint32_t horizon = region.space == SHARED ? block_start : launch_start;
+    uint32_t horizon = horizon_of(region);
     if (ACTION == ATOMIC) publish();
     Access me = stamp(pc) | flags;
     for (Cell *cell = region.cells + (offset >> region.shift), *end = cell + (size >> region.shift); cell < end;

@@ -25,6 +25,12 @@ __global__ void two_barriers(float *data) {
 }
 __global__ void ptx(float *data) { asm volatile("st.f32 [%0], 1.0;" ::"l"(data)); }
 __global__ void insist(int count) { assert(threadIdx.x < count); }
+__global__ void fold(volatile float *data) { data[threadIdx.x] += data[threadIdx.x + 16]; }
+__global__ void agree(float *data) { // harmless: all write the same value
+    __shared__ float scale;
+    for (int i = 0; i < 2; i++) scale = 2, data[1 + blockIdx.x * blockDim.x + threadIdx.x] *= scale;
+    data[0] = 3, data[1 + blockIdx.x * blockDim.x + threadIdx.x] += ((volatile float *)data)[0];
+}
 
 int main(int, char **arguments) {
     std::string fault = arguments[1];
@@ -34,7 +40,7 @@ int main(int, char **arguments) {
     cudaMallocHost(&pinned, sizeof on_host);
     cudaMalloc(&fresh, sizeof on_host);
     cudaMemcpy(on_device, on_host, sizeof on_host, cudaMemcpyHostToDevice);
-    if (fault == "none") add_one<<<2, 50>>>(on_device);
+    if (fault == "none") add_one<<<2, 50>>>(on_device), agree<<<2, 40>>>(on_device);
     if (fault == "overrun") add_one<<<2, 64>>>(on_device);
     if (fault == "host_pointer") add_one<<<1, 32>>>(on_host);
     if (fault == "device_pointer") on_host[0] = on_device[3];
@@ -43,6 +49,7 @@ int main(int, char **arguments) {
     if (fault == "huge_block") add_one<<<1, 2048>>>(on_device);
     if (fault == "direction") cudaMemcpy(on_host, on_device, sizeof on_host, cudaMemcpyHostToDevice);
     if (fault == "in_place") shift<<<1, 64>>>(on_device);
+    if (fault == "race_on_zeros") fold<<<1, 32>>>(on_device);
     if (fault == "misaligned") load_four<<<1, 1>>>(on_device);
     if (fault == "misaligned_pair") load_two<<<1, 1>>>(on_device);
     if (fault == "elements_for_bytes") stage<<<1, 64, 64>>>(on_device);
