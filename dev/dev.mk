@@ -76,7 +76,7 @@ $(DEV)/ops: FORCE
 	$(call remember,echo $(ALL_OPS))
 
 $(DEV)/main.o: dev/checker/main.cpp $(wildcard dev/checker/*.h) $(HOST_HEADERS) $(VERSION_HEADERS) $(DEV)/flags
-	@echo 'Building the checker'
+	@echo 'Building the checker' >&2
 	$(call whole,$(CXX) $(HOST_FLAGS) -c $<)
 
 $(CHECKER): $(DEV)/main.o $(CASES) $(DEV)/ops

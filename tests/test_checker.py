@@ -90,6 +90,41 @@ class Verdicts(Grading):
         self.assertIn("only nvcc can tell", self.said)
 
 
+class GpuOnlyNames(Ladders):
+    """With no nvcc to ask, a name that only the host lacks must not be taken for a slip, nor the other way round."""
+
+    def verdict(self, statement):
+        text = self.edit(TILED, "float sum = 0;", f"float sum = 0; {statement};")
+        path = self.write("mine.cu", f'#include "mlpc/ops.cuh"\n{text}VERSION("mine", matmul, 0, "");')
+        (version,) = self.results(HOST, f"KERNEL={path}", ok=False).values()
+        return version["result"], version["reason"]
+
+    def test_a_rare_name_is_skipped(self):
+        for name, statement in {
+            "erfinvf": "sum += erfinvf(0.f)",
+            "__vadd4": "x = __vadd4(x, 0)",
+            "__half_raw": "__half_raw raw",
+            "cudaPointerAttributes": "x += 0 * sizeof(cudaPointerAttributes)",
+            "maxTexture2D": "x += 0 * sizeof(cudaDeviceProp::maxTexture2D)",
+        }.items():
+            with self.subTest(name):
+                self.assertEqual(self.verdict(statement), ("skipped", f"needs a GPU: {name}"))
+
+    def test_a_slip_does_not_compile(self):
+        for statement in (
+            "__syncthread()",
+            "sum = __shfl_down(sum, 1)",
+            "cudaMemcopy(&x, &y, 4)",
+            "sum = -CUDART_INF_F",
+            "sum += total; sum += erfinvf(0.f)",
+            "float normf = 1; sum += norm_f",
+            "float normf = 1; normf(sum)",
+            "x = cudaFuncAttributes().registers",
+        ):
+            with self.subTest(statement):
+                self.assertEqual(self.verdict(statement)[0], "did_not_compile")
+
+
 TILED = """
 __global__ void kernel(Matmul p) {
     __shared__ float a[8][8], b[8][8];

@@ -20,6 +20,9 @@ class Programs(Ladders):
         self.assertEqual((done.returncode, done.stdout.splitlines()[-1:]), (0, ["as promised"]), done)
         self.assertNotIn("on the host", done.stderr)
 
+    def test_a_callback_comes_after_its_streams_kernels(self):
+        self.assertEqual(self.make("cuda", FAULTS, HOST, "ARGS=callback").stdout, "called with 1\n0\n")
+
     def test_each_mistake_is_named(self):
         for fault, pattern in (("none", r"\ARunning on the host.*\n\Z"), ("unset", "warning: .*fresh, which nothing")):
             done = self.make("cuda", FAULTS, HOST, f"ARGS={fault}")
@@ -43,6 +46,7 @@ class Programs(Ladders):
             "assert": r"thread \(7,0,0\).*assert\(threadIdx.x < count\) fails",
             "early_read": "element 9 of pinned while an asynchronous copy",
             "ptx": "needs a GPU: PTX",
+            "registered": "needs a GPU: mapped memory",
         }.items():
             with self.subTest(fault):
                 done = self.make("cuda", FAULTS, HOST, f"ARGS={fault}")

@@ -272,7 +272,10 @@ inline HostBuild compile_text_for_host(const string &text, const string &stem, c
     Translator translated(ran.said);
     write_file(stem + ".ii", translated.text());
     ran = run_program(words_in("CXX") + host_flags() + Words{"-S", stem + ".ii", "-o", stem + ".s"}, {"LC_ALL=C"});
-    if (!ran.ok) return {false, ran.said, translated.needs_gpu};
+    if (!ran.ok) {
+        string lacking = translated.needs_gpu.empty() ? gpu_only_name_in(ran.said) : translated.needs_gpu;
+        return {false, ran.said, lacking};
+    }
     write_file(stem + ".s", annotate(read_file(stem + ".s"), !program));
     ran = run_program(words_in("CXX") + Words{"-c", stem + ".s", "-o", stem + ".o"});
     if (!ran.ok) return {false, ran.said, "the host's assembler refuses " + stem + ".s, and another CXX= may not"};

@@ -2,6 +2,7 @@
 #ifndef CHECKER_TRANSLATE_H
 #define CHECKER_TRANSLATE_H
 
+#include "gpu_only.h"
 #include "tokens.h"
 
 class Translator {
@@ -169,29 +170,6 @@ class Translator {
     string needs_gpu; // the first thing it uses that the host lacks, if any
 
     explicit Translator(const string &preprocessed) : t(preprocessed) {
-        static const char *const GPU_ONLY[][2] = {{"wmma", "tensor cores"},
-                                                  {"cub", "CUB"},
-                                                  {"thrust", "Thrust"},
-                                                  {"cublas*", "cuBLAS"},
-                                                  {"cudnn*", "cuDNN"},
-                                                  {"curand*", "cuRAND"},
-                                                  {"cufft*", "cuFFT"},
-                                                  {"cusparse*", "cuSPARSE"},
-                                                  {"cudaTextureObject_t", "textures"},
-                                                  {"this_cluster", "clusters"},
-                                                  {"CUtensorMap", "TMA"},
-                                                  {"__pipeline*", "asynchronous copies"},
-                                                  {"memcpy_async", "asynchronous copies"},
-                                                  {"__cvta*", "PTX"},
-                                                  {"cudaSurfaceObject_t", "surfaces"},
-                                                  {"cudaMallocArray", "textures"},
-                                                  {"cudaMalloc3D*", "3D allocations"},
-                                                  {"cudaMemPool*", "memory pools"},
-                                                  {"cudaGraphAdd*", "graphs built node by node"},
-                                                  {"cuInit", "the driver's API"},
-                                                  {"cuFloatComplex", "cuComplex.h"},
-                                                  {"cuDoubleComplex", "cuComplex.h"},
-                                                  {"__nv_fp8*", "8-bit floats"}};
         std::set<string> names;
         for (int i = 0; i < t.size(); i++) {
             const string word = t[i];
@@ -208,13 +186,7 @@ class Translator {
             else if (t[i + 1] == "*") vector_cast(i);
 #endif
         }
-        for (const auto &[name, reason] : GPU_ONLY) {
-            string stem = split(name, "*")[0];
-            auto found = names.lower_bound(stem);
-            if (needs_gpu.empty() && found != names.end() && (stem == name ? *found == stem : starts(*found, stem)))
-                needs_gpu = reason;
-        }
-        if (needs_gpu.empty() && names.count("cuda::")) needs_gpu = "libcu++";
+        if (needs_gpu.empty()) needs_gpu = gpu_only_feature(names);
     }
 
     string text() const { return t.whole(); }

@@ -197,6 +197,12 @@ cudaError_t allocate(void **memory, size_t bytes, Allocator allocator) {
     return cudaSuccess;
 }
 
+void *mapped(void *pinned) {
+    Lock lock(device_mutex);
+    if (!region_near((uintptr_t)pinned)) unsupported("mapped memory that is not from cudaHostAlloc");
+    return pinned;
+}
+
 // Of a copy or a memset. Pinned memory is written while the host goes on.
 static void note_arrival(void *to, size_t bytes) {
     uintptr_t begin = (uintptr_t)to;
@@ -269,10 +275,15 @@ cudaError_t cudaDeviceSynchronize() { return emulator::synchronize(__func__); }
 cudaError_t cudaStreamSynchronize(cudaStream_t) { return emulator::synchronize(__func__); }
 cudaError_t cudaEventSynchronize(cudaEvent_t) { return emulator::synchronize(__func__); }
 cudaError_t cudaStreamCreate(cudaStream_t *stream) { return *stream = new CUstream_st(), cudaSuccess; }
-cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void *), void *data) {
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void *data) {
     emulator::Lock lock(emulator::device_mutex);
     emulator::enqueue(stream, "a host function", [=] { emulator::finish_work(), function(data); });
     return cudaSuccess;
+}
+cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void *data, unsigned) {
+    emulator::Lock lock(emulator::device_mutex);
+    emulator::synchronize(__func__);
+    return callback(stream, cudaSuccess, data), cudaSuccess;
 }
 cudaError_t cudaEventCreate(cudaEvent_t *event, unsigned) { return *event = new CUevent_st(), cudaSuccess; }
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSuccess; }

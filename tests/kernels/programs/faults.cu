@@ -60,6 +60,13 @@ int main(int, char **arguments) {
     if (fault == "early_read" || fault == "none") cudaMemcpyAsync(pinned, on_device, 40, cudaMemcpyDeviceToHost);
     if (fault == "early_read") on_host[0] = pinned[9];
     if (fault == "none") pinned[10] = 0;
+    if (fault == "registered")
+        cudaHostRegister(on_host, sizeof on_host, 0), cudaHostGetDevicePointer(&pinned, on_host, 0);
+    if (fault == "callback") {
+        add_one<<<1, 32>>>(managed);
+        cudaStreamAddCallback(
+            0, [](cudaStream_t, cudaError_t, void *data) { printf("called with %g\n", *(float *)data); }, managed, 0);
+    }
     if (fault == "ptx") ptx<<<1, 1>>>(on_device);
     printf("%g\n", on_host[0]);
 }

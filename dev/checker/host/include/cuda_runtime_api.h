@@ -88,6 +88,7 @@ cudaError_t cudaSetDevice(int device);
 cudaError_t cudaDeviceSynchronize();
 inline cudaError_t cudaGetDeviceCount(int *count) { return *count = 1, cudaSuccess; }
 inline cudaError_t cudaGetDevice(int *device) { return *device = 0, cudaSuccess; }
+inline cudaError_t cudaChooseDevice(int *device, const cudaDeviceProp *) { return cudaGetDevice(device); }
 inline cudaError_t cudaDeviceReset() { return cudaDeviceSynchronize(); }
 inline cudaError_t cudaDriverGetVersion(int *version) { return *version = CUDART_VERSION, cudaSuccess; }
 inline cudaError_t cudaRuntimeGetVersion(int *version) { return cudaDriverGetVersion(version); }
@@ -121,7 +122,10 @@ inline cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynch
 inline cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
 cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest);
 #define CUDART_CB
-cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void *), void *data);
+typedef void (*cudaHostFn_t)(void *);
+typedef void (*cudaStreamCallback_t)(cudaStream_t, cudaError_t, void *);
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void *data);
+cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void *data, unsigned flags);
 
 cudaError_t cudaEventCreate(cudaEvent_t *event, unsigned flags = 0);
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream = nullptr);
@@ -157,6 +161,7 @@ enum { cudaMemAttachGlobal = 1, cudaCpuDeviceId = -1 };
 namespace emulator {
 enum Allocator { MALLOC, MALLOC_ASYNC, MALLOC_MANAGED, MALLOC_HOST };
 cudaError_t allocate(void **memory, size_t bytes, Allocator allocator);
+void *mapped(void *pinned);
 } // namespace emulator
 
 template <class T>
@@ -181,7 +186,7 @@ cudaError_t cudaHostAlloc(T **memory, size_t bytes, unsigned) {
 }
 template <class T>
 cudaError_t cudaHostGetDevicePointer(T **device, void *pinned, unsigned) {
-    return *device = (T *)pinned, cudaSuccess;
+    return *device = (T *)emulator::mapped(pinned), cudaSuccess;
 }
 template <class T>
 cudaError_t cudaMallocPitch(T **memory, size_t *pitch, size_t width, size_t height) {

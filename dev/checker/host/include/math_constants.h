@@ -14,6 +14,7 @@
 #define CUDART_LN2_F ((float)M_LN2)
 #define CUDART_SQRT_HALF_F ((float)M_SQRT1_2)
 #define CUDART_SQRT_TWO_F ((float)M_SQRT2)
+#define CUDART_SQRT_2_OVER_PI_F ((float)(M_2_SQRTPI * M_SQRT1_2))
 #define CUDART_INF ((double)INFINITY)
 #define CUDART_NAN ((double)NAN)
 #define CUDART_PI M_PI

@@ -10,6 +10,11 @@ enum cudaFuncCache {
     cudaFuncCachePreferL1,
     cudaFuncCachePreferEqual
 };
+enum cudaSharedMemConfig {
+    cudaSharedMemBankSizeDefault,
+    cudaSharedMemBankSizeFourByte,
+    cudaSharedMemBankSizeEightByte
+};
 enum cudaLimit { cudaLimitStackSize, cudaLimitPrintfFifoSize, cudaLimitMallocHeapSize };
 enum { cudaDeviceScheduleAuto, cudaDeviceScheduleSpin, cudaDeviceScheduleBlockingSync = 4, cudaDeviceMapHost = 8 };
 enum { cudaHostRegisterDefault, cudaHostRegisterPortable };
@@ -34,6 +39,8 @@ struct cudaMemLocation {
     }
 HOST_HINT(cudaFuncSetCacheConfig)
 HOST_HINT(cudaDeviceSetCacheConfig)
+HOST_HINT(cudaFuncSetSharedMemConfig)
+HOST_HINT(cudaDeviceSetSharedMemConfig)
 HOST_HINT(cudaDeviceSetLimit)
 HOST_HINT(cudaSetDeviceFlags)
 HOST_HINT(cudaHostRegister)
