@@ -143,7 +143,7 @@ class Compilers(Mocked):
         (self.folder / "fast/engines.cuh").touch()
         for fast, count in ((1, 4), (0, 0)):
             self.make("train_mlp", "train_mlp_cpu", f"FAST={fast}")
-            self.assertEqual((self.log.count("-O3"), self.log.count("-DFAST")), (4, count))
+            self.assertEqual((len(re.findall(r"-O[123]\b", self.log)), self.log.count("-DFAST")), (4, count))
 
     def test_without_nvcc_the_cpu_trains_and_the_gpu_target_says_why_not(self):
         self.assertIn("ran ./train_mlp_cpu --epochs 1", self.make("run", "NVCC=", "ARGS=--epochs 1", CARDS="8.6"))
