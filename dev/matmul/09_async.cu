@@ -5,6 +5,11 @@
 
 constexpr int BM = 128, BN = 128, BK = 16, WM = 64, WN = 64, THREADS = BM / WM * (BN / WN) * 32;
 constexpr int LANES_M = 4, LANES_N = 8;
+#if __CUDA_ARCH__ >= 1200
+constexpr int UNROLL = 2; // with more, the kernel spills there
+#else
+constexpr int UNROLL = 8;
+#endif
 
 // Starts the copies of a whole tile. Away from the edges nothing is checked: any instruction here takes the place
 // of a multiply-add.
@@ -44,7 +49,7 @@ __global__ void __launch_bounds__(THREADS, 2) async_kernel(Matmul p) {
         wait_for_copies<0>();
         __syncthreads(); // everyone's copies to this buffer have arrived, and everyone has finished with the other
         if (k0 + BK < p.K) prefetch(current ^ 1, k0 + BK);
-#pragma unroll 8
+#pragma unroll UNROLL
         for (int k = 0; k < BK; k++) outputs.add(&a_tiles[current].values[k][m], &b_tiles[current].values[k][n]);
     }
     outputs.store(p, origin.m + m, origin.n + n);

@@ -74,10 +74,19 @@ struct Stage {
     T a[SLICES][A_BY_K ? SLICE : SIZE][LDA], b[SLICES][B_BY_K ? SLICE : SIZE][LDB];
 };
 
+// The blocks that an SM must have room for, where 0 leaves it to ptxas. On sm_120 that would spill the fp32 kernels of
+// SIZE 16 to fit four, though there are never many of them.
+template <Precision P, int SIZE>
+#if __CUDA_ARCH__ >= 1200
+constexpr int SMALL_BLOCKS_PER_SM = (P == FP32 && SIZE == 16) ? 2 : 0;
+#else
+constexpr int SMALL_BLOCKS_PER_SM = 0;
+#endif
+
 // A training step's products are small, and what they lack is threads. So a block makes only a SIZE x SIZE piece of c,
 // each warp makes 16x16 of that, and the warps that are left over split K among them: 8 ways for SIZE 16, 2 for 32.
 template <Precision P, Layout LAYOUT, int SIZE>
-__global__ static void __launch_bounds__(BLOCK) small_kernel(Matmul p, Epilogue e) {
+__global__ static void __launch_bounds__(BLOCK, (SMALL_BLOCKS_PER_SM<P, SIZE>)) small_kernel(Matmul p, Epilogue e) {
     using T = Element<P>;
     using C = Stage<T, LAYOUT, SIZE>;
     const int DEPTH = 2 * C::PIECE, SIDE = SIZE / 16, SPLIT = BLOCK / 32 / (SIDE * SIDE);
