@@ -22,15 +22,18 @@ static inline double three_digits(double value) {
     return strtod(text, NULL);
 }
 
-// A recipe's rate suits the recipe's own optimizer, layers and batch. It follows a change of the last two as the
-// default rate does. With another optimizer, the rate and the weight decay mean something else, so the defaults return.
+// Every recipe uses Adam or AdamW, at the highest rate that its layers and batch allow. So the rate falls with the
+// depth as the default does, and with the square root of the batch. With SGD it means something else, and so does the
+// weight decay with any other optimizer: then the defaults return.
 static inline void adapt_recipe(Options *options, const Data *data) {
     Options recipe = default_options();
     adopt_settings(&recipe, recipe_flags(options->recipe));
     Settings *settings = &options->settings;
     bool same = settings->optimizer == recipe.settings.optimizer;
-    double change = default_learning_rate(settings, data) / default_learning_rate(&recipe.settings, data);
-    if (!was_typed(options, "lr")) settings->lr = same ? three_digits(settings->lr * fmin(1, change)) : (double)UNSET;
+    double by_depth = fmin(1, default_learning_rate(settings, data) / default_learning_rate(&recipe.settings, data));
+    double by_batch = fmin(1, sqrt((double)settings->batch / recipe.settings.batch));
+    if (!was_typed(options, "lr"))
+        settings->lr = settings->optimizer >= ADAM ? three_digits(settings->lr * by_depth * by_batch) : (double)UNSET;
     if (!was_typed(options, "weight-decay") && !same) settings->weight_decay = 0;
 }
 

@@ -113,13 +113,18 @@ class CpuFlags(Cpu):
         write_data(self.data, train=20, test=1, size=(64, 64))  # a squared norm of 4096 pixels x 0.077
         self.assertAlmostEqual(self.result("--steps 0 --hidden 4")["lr"], 0.8 * 75 / 315, delta=0.01)
 
-    def test_a_recipes_rate_does_not_outlive_its_optimizer_or_depth(self):
+    def test_a_recipes_rate_does_not_outlive_its_optimizer_depth_or_batch(self):
         def rates(arguments):
             return [(run["lr"], run["weight_decay"]) for run in self.results(f"--steps 0 --hidden 8 {arguments}")]
 
         self.assertEqual(rates("--recipe 98 --sweep optimizer=sgd,momentum,adam"), [(0.8, 0), (0.08, 0), (0.04, 0)])
         self.assertEqual(rates("--recipe 98 --optimizer adamw --lr 0.01"), [(0.01, 0)])
         self.assertEqual(rates("--recipe 98 --hidden 8,8,8,8"), [(0.02, 0)])
+        self.assertEqual(rates("--recipe 98 --optimizer adamw"), [(0.04, 0)])
+        self.assertEqual(rates("--recipe 99 --optimizer adam"), [(0.018, 0)])
+        self.assertEqual(
+            rates("--recipe 98 --sweep batch=4,100,400,800"), [(0.004, 0), (0.02, 0), (0.04, 0), (0.04, 0)]
+        )
         self.assertEqual(rates("--recipe best --optimizer sgd"), [(0.8, 0)])
 
     def test_a_flag_that_only_some_runs_use_is_taken(self):
