@@ -4,6 +4,7 @@
 #define CHECKER_BUILD_H
 
 #include "annotate.h"
+#include "gpu_only.h"
 #include "process.h"
 #include "sources.h"
 #include "translate.h"
@@ -272,10 +273,7 @@ inline HostBuild compile_text_for_host(const string &text, const string &stem, c
     Translator translated(ran.said);
     write_file(stem + ".ii", translated.text());
     ran = run_program(words_in("CXX") + host_flags() + Words{"-S", stem + ".ii", "-o", stem + ".s"}, {"LC_ALL=C"});
-    if (!ran.ok) {
-        string lacking = translated.needs_gpu.empty() ? gpu_only_name_in(ran.said) : translated.needs_gpu;
-        return {false, ran.said, lacking};
-    }
+    if (!ran.ok) return {false, ran.said, what_needs_gpu(translated.names, ran.said)};
     write_file(stem + ".s", annotate(read_file(stem + ".s"), !program));
     ran = run_program(words_in("CXX") + Words{"-c", stem + ".s", "-o", stem + ".o"});
     if (!ran.ok) return {false, ran.said, "the host's assembler refuses " + stem + ".s, and another CXX= may not"};

@@ -96,4 +96,10 @@ inline string gpu_only_name_in(const string &messages) {
     return "";
 }
 
+// Why a file with these names drew these messages from the host's compiler, or "" if the fault is the file's.
+inline string what_needs_gpu(const std::set<string> &names, const string &messages) {
+    string feature = gpu_only_feature(names);
+    return feature.empty() ? gpu_only_name_in(messages) : feature;
+}
+
 #endif

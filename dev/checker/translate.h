@@ -2,7 +2,6 @@
 #ifndef CHECKER_TRANSLATE_H
 #define CHECKER_TRANSLATE_H
 
-#include "gpu_only.h"
 #include "tokens.h"
 
 class Translator {
@@ -23,17 +22,17 @@ class Translator {
 
     // The names that the declaration from..to-1 declares.
     vector<int> declared(int from, int to) const {
-        vector<int> names;
+        vector<int> found;
         for (int i = from, angles = 0; i < to; i++) {
             angles += (t[i] == "<") - (t[i] == ">");
             if (t.is_one_of(i, "([{")) i = t.match(i);
             else if (angles || !t.is_name(i) || is_attribute(i)) continue;
             else if (t.is_one_of(i + 1, "[,;=") || (t[i + 1] == "{" && t.is_one_of(t.match(i + 1) + 1, ",;"))) {
-                names.push_back(i);
+                found.push_back(i);
                 i = t.find(i, ",;");
             }
         }
-        return names;
+        return found;
     }
 
     // Where the kernel's expression begins, given its last token: `if (a < b) kernel<(c > 1)>` gives `kernel`.
@@ -167,10 +166,9 @@ class Translator {
     }
 
   public:
-    string needs_gpu; // the first thing it uses that the host lacks, if any
+    std::set<string> names; // all that the user's own code mentions
 
     explicit Translator(const string &preprocessed) : t(preprocessed) {
-        std::set<string> names;
         for (int i = 0; i < t.size(); i++) {
             const string word = t[i];
             if (t.is_name(i)) names.insert(word == "cuda" && t[i + 1] == ":" ? "cuda::" : word);
@@ -186,7 +184,6 @@ class Translator {
             else if (t[i + 1] == "*") vector_cast(i);
 #endif
         }
-        if (needs_gpu.empty()) needs_gpu = gpu_only_feature(names);
     }
 
     string text() const { return t.whole(); }
