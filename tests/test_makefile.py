@@ -141,9 +141,9 @@ class Compilers(Mocked):
     def test_fast_0_leaves_out_the_engines(self):
         (self.folder / "fast").mkdir()
         (self.folder / "fast/engines.cuh").touch()
-        for fast, count in ((1, 4), (0, 0)):
+        for fast, count, host_level in ((1, 4, "-O2"), (0, 0, "-O1")):
             self.make("train_mlp", "train_mlp_cpu", f"FAST={fast}")
-            self.assertEqual((len(re.findall(r"-O[123]\b", self.log)), self.log.count("-DFAST")), (4, count))
+            self.assertEqual([self.log.count(flag) for flag in ("-O3", host_level, "-DFAST")], [3, 1, count])
 
     def test_without_nvcc_the_cpu_trains_and_the_gpu_target_says_why_not(self):
         self.assertIn("ran ./train_mlp_cpu --epochs 1", self.make("run", "NVCC=", "ARGS=--epochs 1", CARDS="8.6"))
