@@ -160,6 +160,17 @@ static void activation_plain(Relu p) {
 }
 VERSION("plain", activation_plain, IS_DEFAULT, "a thread an element; does every --activation");
 
+// x (B,N) = the activation of z (B,N). `bias` is NULL, unless the version adds the bias itself.
+static void activation_forward(const Ops &ops, float *x, const float *z, const float *bias, int kind, int B, int N) {
+    launch(ops, Relu{x, z, bias, NULL, B, N, NULL, kind});
+}
+
+// dz (B,N) from dx (B,N). The slope comes from z; the versions in dev/, which know only ReLU, tell it from x.
+static void activation_backward(const Ops &ops, float *dz, const float *dx, const float *x, const float *z, int kind,
+                                int B, int N) {
+    launch(ops, Relu{dz, dx, NULL, x, B, N, NULL, kind, z});
+}
+
 // ---------------------------------------------------------------------------------------------------------------------
 // What changes from step to step
 
@@ -397,7 +408,7 @@ static void forward(Network *net, const Batch *batch, float *losses, const Hyper
         matmul_forward(ops, net->z[l], net->x[l], net->w[l], B, K, N); // (B,K) -> (B,N)
         if (!fused) add_bias(ops, net->z[l], net->bias[l], B, N);
         if (l == last) break; // the logits go to softmax as they are
-        launch(ops, Relu{net->x[l + 1], net->z[l], fused ? net->bias[l] : NULL, NULL, B, N, NULL, net->activation});
+        activation_forward(ops, net->x[l + 1], net->z[l], fused ? net->bias[l] : NULL, net->activation, B, N);
         if (h && net->has_dropout) dropout(ops, net->x[l + 1], h, l, B, N);
     }
     begin_op(&ops, "softmax and crossentropy");
@@ -420,7 +431,7 @@ static void backward(Network *net, const Batch *batch, const Hyperparams *h) {
         begin_op(&ops, "input gradient and activation", l);
         matmul_input_gradient(ops, net->dx[l], net->dz[l], net->w[l], B, K, N); // (B,K)
         if (net->has_dropout) dropout(ops, net->dx[l], h, l - 1, B, K);         // the units that forward() left out
-        launch(ops, Relu{net->dz[l - 1], net->dx[l], NULL, net->x[l], B, K, NULL, net->activation, net->z[l - 1]});
+        activation_backward(ops, net->dz[l - 1], net->dx[l], net->x[l], net->z[l - 1], net->activation, B, K);
     }
 }
 
