@@ -26,7 +26,7 @@ from .plan import (
     grid_variants,
     thread_counts,
 )
-from .report import Result, cell, finish, log, ratio, table, times
+from .report import Result, cell, finish, log, progress, ratio, table, times
 
 NO_GPU: Result = {"skipped": "no GPU"}
 
@@ -87,7 +87,7 @@ class Benchmark:
         self.variants = [v for v in dict.fromkeys(self.variants) if PACKAGES[v.peer] in options.peers]
 
     def record(self, title: str, result: Result) -> Result:
-        log(f"{title}: {cell(result, 'done')}")
+        progress(title, result)
         self.outcomes[title] = result
         return result
 

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Callable, Union
 
 from .plan import PACKAGES, Recipe, Variant
-from .report import Result, cell, log
+from .report import Result, log, progress
 
 Job = Union[Variant, Recipe]
 
@@ -94,7 +94,7 @@ def run_wave(groups: Sequence[Sequence[Job]], data: Path) -> dict[Job, Result]:
         for worker in workers:
             for job in worker.jobs:
                 results[job] = worker.measure()
-                log(f"{job.title}: {cell(results[job], 'done')}")
+                progress(job.title, results[job])
     finally:
         for worker in workers:
             worker.process.kill()

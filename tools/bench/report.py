@@ -22,6 +22,11 @@ def cell(result: Result, template: str) -> str:
     return str(result.get("skipped") or template.format(**result))
 
 
+def progress(title: str, result: Result) -> None:
+    """Says a step's time as soon as it is known, so that an interrupted benchmark still leaves its figures."""
+    log(f"{title}: {cell(result, '{us_per_step:.3f} us a step' if 'us_per_step' in result else 'done')}")
+
+
 def ratio(theirs: Result, ours: Result, key: str) -> float | None:
     return float(theirs[key] / ours[key]) if key in theirs and key in ours else None
 
