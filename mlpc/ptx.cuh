@@ -30,6 +30,15 @@ __device__ inline uint32_t relu_slopes(uint32_t pair) {
     return *(uint32_t *)&slopes;
 }
 __device__ inline uint32_t relu_pair(uint32_t pair) { return multiply_pairs(pair, relu_slopes(pair)); }
+__device__ inline uint32_t pack_relu(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+    uint32_t pair;
+    asm("cvt.rn.relu.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+#else
+    return relu_pair(pack(low, high));
+#endif
+}
 
 // c (16,8) += a (16,16) * b (16,8), with fp16 operands and fp32 sums. Turing does it in two halves.
 __device__ inline void mma(float4 &c, uint4 a, uint32_t b_top, uint32_t b_bottom) {
@@ -106,6 +115,13 @@ __device__ inline uint32_t opaque(uint32_t value) {
 // Nor is this: it makes the compiler have the value ready here, and not where it is used.
 __device__ inline void keep(float &value) { asm volatile("" : "+f"(value)); }
 
+// ptxas moves arithmetic across a barrier as it likes, but not across an exit. This one is never taken, since `count`
+// is not negative. Give each use in a loop its own NUMBER, or they are merged.
+template <int NUMBER>
+__device__ void stop_reordering(int count) {
+    asm volatile("{ .reg .pred never; setp.eq.s32 never, %0, %1; @never exit; }" ::"r"(count), "n"(-NUMBER) : "memory");
+}
+
 // ---- Barriers and memory ----
 
 // __syncthreads() for some of a block's warps. A block has 16 such barriers, and __syncthreads() is number 0. The warps
@@ -114,9 +130,32 @@ __device__ inline void sync_warps(int barrier, int warps) {
     asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
 }
 
+// Counts as one of that barrier's warps, and goes on without waiting.
+__device__ inline void signal_warps(int barrier, int warps) {
+    asm volatile("barrier.arrive %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
+}
+
 extern __shared__ __align__(128) char dynamic_shared[];
 
 __device__ inline uint32_t shared_address(const void *pointer) { return (uint32_t)__cvta_generic_to_shared(pointer); }
+
+// Loads from shared memory that the compiler keeps in the order in which they are written.
+__device__ inline uint2 load_in_order(const uint2 *from) {
+    uint2 v;
+    asm volatile("ld.volatile.shared.v2.b32 {%0,%1}, [%2];"
+                 : "=r"(v.x), "=r"(v.y)
+                 : "r"(shared_address(from))
+                 : "memory");
+    return v;
+}
+__device__ inline uint4 load_in_order(const uint4 *from) {
+    uint4 v;
+    asm volatile("ld.volatile.shared.v4.b32 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "r"(shared_address(from))
+                 : "memory");
+    return v;
+}
 
 // Fills 16 aligned bytes of shared memory with `count` elements from global memory, and zeros. From sm_80 on it is a
 // copy in the background, which __pipeline_wait_prior() waits for. Any other time it is done on return.
@@ -234,6 +273,17 @@ __device__ inline void store_to_block(float4 *to, float4 v, uint64_t *barrier, i
         "  st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], {%3,%4,%5,%6}, [barrier]; }" ::"r"(
             shared_address(to)),
         "r"(shared_address(barrier)), "r"(block), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w)
+        : "memory");
+#endif
+}
+
+__device__ inline void store_to_block(uint2 *to, uint2 v, uint64_t *barrier, int block) {
+#if CUDART_VERSION >= 12010
+    CLUSTER_ASM(
+        "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 barrier, %1, %2;"
+        "  st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.b32 [to], {%3,%4}, [barrier]; }" ::"r"(
+            shared_address(to)),
+        "r"(shared_address(barrier)), "r"(block), "r"(v.x), "r"(v.y)
         : "memory");
 #endif
 }

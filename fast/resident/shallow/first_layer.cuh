@@ -11,8 +11,9 @@ template <class V>
 __device__ static const uint4 *find_images(Shared<V> &s, const Arguments &p, int step, int pass = 0) {
     int mine = threadIdx.x / 32 * STRIPS * 32 + threadIdx.x % 32;
     if (!V::IN_CLUSTER) return p.images + (step * passes_of<V>(p) + pass) * V::TILES * TILE_VECTORS + mine;
-    mbarrier_wait(&s.images_ready[step % STAGES], step / STAGES);
-    return (const uint4 *)dynamic_shared + step % STAGES * V::TILES * TILE_VECTORS + mine;
+    uint32_t lap = (uint32_t)step / STAGES, stage = step - lap * STAGES;
+    mbarrier_wait(&s.images_ready[stage], (int)lap);
+    return (const uint4 *)dynamic_shared + stage * V::TILES * TILE_VECTORS + mine;
 }
 
 using Weights = Parameters[2 * STRIPS]; // each (16 units,8 pixels), as the tensor cores hold sums
@@ -25,80 +26,89 @@ __device__ static void add_strip(float4 (&z)[2], uint4 x, const Weights &w, int 
 }
 
 template <class V>
-__device__ static void store_sums(Shared<V> &s, const float4 (&z)[V::TILES][2], int pass = 0) {
+__device__ static void store_sums(Shared<V> &s, float4 left, float4 right, int tile, int pass = 0) {
     int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-    for (int t = 0; t < V::TILES; t++) {
-        s.sums[pass % 2][warp][2 * t][lane] = {z[t][0].x, z[t][0].y, z[t][1].x, z[t][1].y};
-        s.sums[pass % 2][warp][2 * t + 1][lane] = {z[t][0].z, z[t][0].w, z[t][1].z, z[t][1].w};
-    }
+    s.sums[pass % 2][warp][2 * tile][lane] = {left.x, left.y, right.x, right.y};
+    s.sums[pass % 2][warp][2 * tile + 1][lane] = {left.z, left.w, right.z, right.w};
 }
 
 // The update is itself a product, w += dhidden^T x, and the images stay in registers from the forward pass on.
+//
+// The first tile's sums leave before the second's are begun, and its update starts before the second's gradient is in.
+// That takes a quarter of the products off the critical path. Through L2, the compiler's own order is faster.
 template <class V>
 __device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w) {
-    int warp = threadIdx.x / 32, lane = threadIdx.x % 32, last = passes_of<V>(p) - 1;
+    int warp = threadIdx.x / 32, lane = threadIdx.x % 32, last = passes_of<V>(p) - 1, step = 0;
     // Each is (16 images,16 pixels). As one is used for the last time, the next is loaded over it.
-    uint4 x[STRIPS][V::TILES];
+    uint4 x[V::TILES][STRIPS];
     const uint4 *next = find_images(s, p, 0);
-    auto load_strip = [&](int k) {
-        for (int t = 0; t < V::TILES; t++) {
-            const uint4 *from = next + t * TILE_VECTORS + 32 * k;
-            x[k][t] = V::IN_CLUSTER ? *from : __ldg(from);
-        }
+    auto load_strip = [&](int t, int k) {
+        const uint4 *from = next + t * TILE_VECTORS + 32 * k;
+        x[t][k] = V::IN_CLUSTER ? load_in_order(from) : __ldg(from);
     };
 #pragma unroll
-    for (int k = 0; k < STRIPS; k++) load_strip(k);
+    for (int i = 0; i < V::TILES * STRIPS; i++) load_strip(i / STRIPS, i % STRIPS);
     if (warp == 0) s.identity[lane] = identity_operand();
 
-    auto forward = [&](int pass, bool load_next) {
-        float4 z[V::TILES][2] = {};
+    auto forward = [&](int pass, bool more_passes) {
 #pragma unroll
-        for (int k = 0; k < STRIPS; k++) {
-            for (int t = 0; t < V::TILES; t++) add_strip(z[t], x[k][t], w, k);
-            if (load_next) load_strip(k);
+        for (int t = 0; t < V::TILES; t++) {
+            if (V::IN_CLUSTER && t > 0) stop_reordering<1>(step);
+            float4 z[2][2] = {}; // even and odd strips apart, so that an mma need not wait for the one before
+#pragma unroll
+            for (int k = 0; k < STRIPS; k++) {
+                add_strip(z[k % 2], x[t][k], w, k);
+                if (more_passes) load_strip(t, k);
+            }
+            store_sums(s, z[0][0] + z[1][0], z[0][1] + z[1][1], t, pass);
+            if (!more_passes) announce(SUMS_READY, t);
         }
-        store_sums(s, z, pass);
-        sync_block(SUMS_READY);
+        // Once the heads are here, they are done with the pass before, whose place the next one takes.
+        for (int t = 0; t < V::TILES && more_passes; t++) wait_for(SUMS_READY, t);
     };
     auto transpose_images = [&] {
         uint4 identity = s.identity[lane]; // read here, so that the compiler cannot move the transposing any earlier
 #pragma unroll
-        for (int k = 0; k < STRIPS; k++)
-            for (uint4 &v : x[k]) transpose(v.x, v.y, identity), transpose(v.z, v.w, identity);
+        for (int t = 0; t < V::TILES; t++)
+            for (uint4 &v : x[t]) transpose(v.x, v.y, identity), transpose(v.z, v.w, identity);
     };
-    auto update = [&](int pass) {
-        uint4 dhidden[V::TILES];
-        for (int t = 0; t < V::TILES; t++) dhidden[t] = left_operand(s.dhidden, pass * V::TILES + t);
+    auto update = [&](int pass, bool must_wait) {
 #pragma unroll
-        for (int k = 0; k < STRIPS; k++) {
-            for (int t = 0; t < V::TILES; t++) {
-                mma(w[2 * k].values, dhidden[t], x[k][t].x, x[k][t].y);
-                mma(w[2 * k + 1].values, dhidden[t], x[k][t].z, x[k][t].w);
+        for (int t = 0; t < V::TILES; t++) {
+            if (V::IN_CLUSTER && t > 0) stop_reordering<2>(step);
+            if (must_wait) wait_for(GRADIENTS_READY, t);
+            uint4 dhidden = left_operand<V::IN_CLUSTER>(s.dhidden, pass * V::TILES + t); // ahead of the next images
+#pragma unroll
+            for (int k = 0; k < STRIPS; k++) {
+                mma(w[2 * k].values, dhidden, x[t][k].x, x[t][k].y);
+                mma(w[2 * k + 1].values, dhidden, x[t][k].z, x[t][k].w);
+                load_strip(t, k);
             }
-            load_strip(k);
         }
+    };
+    // The last pass stays in registers, so the update begins with it. Then come the others, and then the next step.
+    auto pass_or_next_step = [&](int pass) {
+        return find_images(s, p, pass < last ? step : min(step + 1, p.steps - 1), pass < last ? pass : 0);
     };
 
 #pragma unroll 1
-    for (int step = 0; step < p.steps; step++) {
+    for (; step < p.steps; step++) {
 #pragma unroll 1
         for (int pass = 0; pass < last; pass++) {
             next = find_images(s, p, step, pass + 1);
             forward(pass, true);
         }
-        forward(last, false);    // the last pass stays in registers, and the update begins with it
-        sync_block(LOGITS_SENT); // now the tensor cores are idle until the gradients come
+        forward(last, false);
+        sync_warps(LOGITS_SENT, FIRST_WARPS + 2 * V::TILES); // now the tensor cores are idle until the gradients come
         transpose_images();
-        if (V::PASSES == 1) next = find_images(s, p, min(step + 1, p.steps - 1));
-        sync_block(GRADIENTS_READY);
+        next = pass_or_next_step(0);
+        update(last, true);
 #pragma unroll 1
-        for (int pass = last; pass > 0; pass--) {
-            next = find_images(s, p, step, pass - 1);
-            update(pass);
+        for (int pass = 0; pass < last; pass++) {
             transpose_images();
+            next = pass_or_next_step(pass + 1);
+            update(pass, false);
         }
-        if (V::PASSES > 1) next = find_images(s, p, min(step + 1, p.steps - 1));
-        update(0);
     }
 }
 
@@ -113,11 +123,9 @@ __device__ static void general_steps(Shared<V> &s, const Arguments &p, Weights &
 #pragma unroll
         for (int k = 0; k < STRIPS; k++)
             for (int t = 0; t < V::TILES; t++) add_strip(z[t], load_blocks<false>(x + t * TILE_VECTORS + 32 * k), w, k);
-        store_sums(s, z);
-        sync_block(SUMS_READY);
+        for (int t = 0; t < V::TILES; t++) store_sums(s, z[t][0], z[t][1], t), announce(SUMS_READY, t);
         Hyperparams h = p.hyperparams[step];
-        sync_block(LOGITS_SENT);
-        sync_block(GRADIENTS_READY);
+        for (int t = 0; t < V::TILES; t++) wait_for(GRADIENTS_READY, t);
         uint4 dhidden[V::TILES];
         for (int t = 0; t < V::TILES; t++) dhidden[t] = left_operand(s.dhidden, t);
 #pragma unroll

@@ -12,28 +12,43 @@ static const char *const PHASES[] = {"first layer: update and forward", "sum acr
                                      "logits travel to their owner",    "softmax",
                                      "gradients travel back",           "hidden gradient"};
 
-// The owner's softmax, over the logits of four neighbouring lanes. Returns the logarithm of the sum.
-// Shifting by the maximum costs two shuffles on the critical path, so it is done only if the plain sum is out of range.
+// One image's softmax, over the logits of four neighbouring lanes.
 template <int GROUPS>
-__device__ static float softmax_in_fours(float4 (&probs)[GROUPS], const float4 (&z)[GROUPS]) {
-    auto exponentials = [&](float top) {
-        float sum = 0;
+struct OwnersSoftmax {
+    float4 z[GROUPS], probs[GROUPS];
+    float top, total;
+
+    __device__ void shift_by(float shift) {
+        top = shift;
         for (int i = 0; i < GROUPS; i++) {
             float4 e = probs[i] = {quick_exp(z[i].x - top), quick_exp(z[i].y - top), quick_exp(z[i].z - top),
                                    quick_exp(z[i].w - top)};
-            sum = i ? sum + ((e.x + e.y) + (e.z + e.w)) : (e.x + e.y) + (e.z + e.w);
+            total = i ? total + ((e.x + e.y) + (e.z + e.w)) : (e.x + e.y) + (e.z + e.w);
         }
-        return warp_sum(sum, 4);
-    };
-    float top = 0, total = exponentials(0);
-    if (__builtin_expect(__any_sync(ALL_LANES, !(total > 1e-20f && total < 1e20f)), 0)) {
-        top = -INFINITY;
-        for (float4 v : z) top = fmaxf(top, fmaxf(fmaxf(v.x, v.y), fmaxf(v.z, v.w)));
-        total = exponentials(top = warp_max(top, 4));
+        auto of_lane = [&](int other) { return __shfl_xor_sync(ALL_LANES, total, other); };
+        total = (total + of_lane(1)) + (of_lane(2) + of_lane(3)); // three shuffles at once beat two in a row
+        for (float4 &e : probs) e = quick_reciprocal(total) * e;
     }
-    for (float4 &e : probs) e = quick_reciprocal(total) * e;
-    return top + __logf(total);
-}
+
+    // Shifting by the maximum costs two shuffles on the critical path, so it is done only if the plain sum is out of
+    // range.
+    __device__ void run() {
+        shift_by(0);
+        if (__builtin_expect(__any_sync(ALL_LANES, !(total > 1e-20f && total < 1e20f)), 0)) {
+            float most = -INFINITY;
+            for (float4 v : z) most = fmaxf(most, fmaxf(fmaxf(v.x, v.y), fmaxf(v.z, v.w)));
+            shift_by(warp_max(most, 4));
+        }
+    }
+
+    __device__ float loss(float4 (&wanted)[GROUPS], int classes) {
+        float log_total = top + __logf(total), sum = 0;
+        for (int j = 0; j < 4 * GROUPS; j++)
+            if (j / 4 * 16 + column_of(j % 4) < classes)
+                sum += loss_term(element(z[j / 4], j % 4) - log_total, element(wanted[j / 4], j % 4));
+        return warp_sum(sum, 4);
+    }
+};
 
 // The hidden units (8 images,16 units) for the 8 images number `eight` of a pass, and their slopes. `kept` is dropout's
 // factors.
@@ -44,7 +59,7 @@ __device__ static uint2 hidden_units(uint2 &slopes, Shared<V> &s, int kind, int 
     for (int w = 0; w < FIRST_WARPS; w++) part[w] = s.sums[pass % 2][w][eight][lane];
     float4 z = 1 / V::WEIGHT_SCALE * (((part[0] + part[1]) + (part[2] + part[3])) + ((part[4] + part[5]) + part[6])) +
                s.b1[lane];
-    if (V::PLAIN) return {relu_pair(pack(z.x, z.y)), relu_pair(pack(z.z, z.w))}; // these show their own slopes
+    if (V::PLAIN) return {pack_relu(z.x, z.y), pack_relu(z.z, z.w)}; // these show their own slopes
     float x[4], slope[4];
     activate(x, slope, {z.x, z.y, z.z, z.w}, kind);
     for (int j = 0; j < 4; j++) x[j] *= element(kept, j), slope[j] *= element(kept, j);
@@ -58,15 +73,14 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
     const int GROUPS = V::GROUPS;
     int lane = threadIdx.x % 32, g = lane / 4, passes = passes_of<V>(p);
     const Exchange<V> exchange = {s, p, warp, g, lane % 4};
-    int owned = warp * exchange.blocks() + blockIdx.x;
+    int owned = exchange.owned(), tile = warp / 2;
     bool is_owner = exchange.is_owner();
-    bool has_images = 2 * V::TILES == HEAD_WARPS || warp < 2 * V::TILES;
     int next_label = is_owner ? p.labels[owned] : -1;
     Hyperparams next = p.hyperparams[0];
-    PhaseClock clock = {PROFILE && owned == 0 && lane == 0 ? p.cycles : NULL};
+    PhaseClock clock = {PROFILE && is_owner && owned == 0 && lane == 0 ? p.cycles : NULL};
     for (int step = 0; step < p.steps; step++) {
         // While the first layer works, make ready whatever does not depend on it.
-        exchange.begin_step(has_images);
+        exchange.begin_step();
         int label = next_label;
         float scale = V::PLAIN ? -V::WEIGHT_SCALE * next.rate * next.per_image : 1;
         float4 wanted[GROUPS], kept = {};
@@ -87,9 +101,8 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
         uint2 slopes = {};
 #pragma unroll 1
         for (int pass = 0; pass < passes; pass++) {
-            sync_block(SUMS_READY);
+            wait_for(SUMS_READY, tile);
             clock.end(0);
-            if (!has_images) continue;
             uint2 h = hidden_units(slopes, s, p.activation, pass, warp, kept);
 #pragma unroll
             for (int c = 0, image = V::ROWS * pass + 8 * warp + g; c < GROUPS; c++) {
@@ -105,56 +118,49 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
             if (V::PLAIN) slopes = {relu_slopes(h.x), relu_slopes(h.y)};
             else transpose(slopes.x, slopes.y);
         }
-        sync_block(LOGITS_SENT);
+        if (V::PLAIN) signal_warps(LOGITS_SENT, FIRST_WARPS + 2 * V::TILES);
         uint4 w2_backward[GROUPS];
         for (int c = 0; c < GROUPS; c++) w2_backward[c] = s.w2_backward[c][lane];
 
-        if (is_owner) { // the logits' sum, the softmax, and its gradient
-            float4 z[GROUPS], d[GROUPS];
-            exchange.receive_partials(z, owned, step);
+        OwnersSoftmax<GROUPS> softmax = {};
+        if (is_owner) {
+            exchange.receive_logits(softmax.z, step);
             clock.end(2);
-            for (int bit = 4; bit < 32; bit *= 2)
-                for (int j = 0; j < 4 * GROUPS; j++)
-                    element(z[j / 4], j % 4) += __shfl_xor_sync(ALL_LANES, element(z[j / 4], j % 4), bit);
-            float log_total = softmax_in_fours(d, z);
+            softmax.run();
 #pragma unroll
             for (int c = 0; c < GROUPS; c++) {
-                for (int j = 0; j < 4; j++)
-                    element(d[c], j) = label < 0 || 16 * c + column_of(j) >= p.classes
-                                           ? 0
-                                           : loss_gradient(element(d[c], j), element(wanted[c], j));
-                exchange.send_gradient(owned, c, d[c], step);
+                auto d = [&](int j) {
+                    bool real = label >= 0 && 16 * c + column_of(j) < p.classes;
+                    return real ? loss_gradient(element(softmax.probs[c], j), element(wanted[c], j)) : 0;
+                };
+                exchange.send_gradient(c, {pack(d(0), d(1)), pack(d(2), d(3))}, step);
             }
             clock.end(3);
-            float loss = 0; // while the gradients travel
-            for (int j = 0; j < 4 * GROUPS; j++)
-                if (j / 4 * 16 + column_of(j % 4) < p.classes)
-                    loss += loss_term(element(z[j / 4], j % 4) - log_total, element(wanted[j / 4], j % 4));
-            loss = warp_sum(loss, 4);
-            if (lane == 0 && label >= 0) p.losses[step * p.batch + owned] = loss;
         }
 
-        if (has_images) { // backward: dhidden = w2^T dlogits^T, times the slopes
-            float4 d[V::PASSES][GROUPS];
-            exchange.receive_gradients(d, step);
-            clock.end(4);
+        // Backward: dhidden = w2^T dlogits^T, times the slopes.
+        uint2 dlogits[V::PASSES][GROUPS];
+        exchange.receive_gradients(dlogits, step);
+        clock.end(4);
 #pragma unroll
-            for (int pass = 0; pass < V::PASSES && pass < passes; pass++) {
-                int eight = HEAD_WARPS * pass + warp;
-                if (V::PASSES > 1)
-                    slopes = {relu_slopes(s.hidden[eight][lane].x), relu_slopes(s.hidden[eight][lane].y)};
-                float4 dh = {};
-                for (int c = 0; c < GROUPS; c++) {
-                    float4 v = d[pass][c];
-                    uint2 dlogits = s.dlogits[c][eight][lane] = {pack(v.x, v.y), pack(v.z, v.w)};
-                    mma(dh, w2_backward[c], dlogits.x, dlogits.y);
-                }
-                s.dhidden[eight][lane] = {multiply_pairs(pack(scale * dh.x, scale * dh.y), slopes.x),
-                                          multiply_pairs(pack(scale * dh.z, scale * dh.w), slopes.y)};
+        for (int pass = 0; pass < V::PASSES && pass < passes; pass++) {
+            int eight = HEAD_WARPS * pass + warp;
+            if (V::PASSES > 1) slopes = {relu_slopes(s.hidden[eight][lane].x), relu_slopes(s.hidden[eight][lane].y)};
+            float4 dh = {};
+            for (int c = 0; c < GROUPS; c++) {
+                mma(dh, w2_backward[c], dlogits[pass][c].x, dlogits[pass][c].y);
+                s.dlogits[c][eight][lane] = dlogits[pass][c];
             }
+            s.dhidden[eight][lane] = {multiply_pairs(pack(scale * dh.x, scale * dh.y), slopes.x),
+                                      multiply_pairs(pack(scale * dh.z, scale * dh.w), slopes.y)};
         }
-        sync_block(GRADIENTS_READY);
+        announce(GRADIENTS_READY, tile);
         clock.end(5);
+
+        if (is_owner) { // last, or the compiler would make the gradient wait for it
+            float loss = softmax.loss(wanted, p.classes);
+            if (lane == 0 && label >= 0) p.losses[step * p.batch + owned] = loss;
+        }
     }
 }
 

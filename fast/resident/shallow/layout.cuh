@@ -33,9 +33,11 @@ struct Variant {
     static constexpr float WEIGHT_SCALE = PLAIN ? 256 : 1;
 };
 
-// The warps run different code, and synchronize at three named barriers in each step.
-enum Barrier { SUMS_READY = 1, LOGITS_SENT, GRADIENTS_READY };
-__device__ static void sync_block(Barrier barrier) { sync_warps(barrier, WARPS); }
+// The warps run different code, and meet at named barriers. Each tile has a SUMS_READY and a GRADIENTS_READY of its
+// own, with its two heads, so that the first layer can work on one tile while the other is in the exchange.
+enum Barrier { SUMS_READY = 1, GRADIENTS_READY = 3, LOGITS_SENT = 5 };
+__device__ static void wait_for(Barrier barrier, int tile) { sync_warps(barrier + tile, FIRST_WARPS + 1 + 2); }
+__device__ static void announce(Barrier barrier, int tile) { signal_warps(barrier + tile, FIRST_WARPS + 1 + 2); }
 
 // A lane holds four of a row's 16 columns, as a float4 whose element j is this column.
 __device__ static int column_of(int j) { return threadIdx.x % 4 * 2 + j % 2 + j / 2 * 8; }
@@ -95,8 +97,9 @@ struct Shared {
     // What the cluster's other blocks write here, and the mbarriers that count its bytes: partial logits for the image
     // that this block owns in each tile, and the logits' gradient for all images. Nobody can get a step ahead of a
     // reader, since sending the next logits needs the gradient of these; so one place for each is enough.
-    float4 partials[V::TILES][V::GROUPS][CLUSTER_BLOCKS][4], gradients[V::GROUPS][V::ROWS][4];
-    uint64_t partials_ready[HEAD_WARPS], gradients_ready[HEAD_WARPS], images_ready[STAGES];
+    float4 partials[V::TILES][V::GROUPS][CLUSTER_BLOCKS][4];
+    uint2 gradients[V::GROUPS][V::ROWS][4];
+    uint64_t partials_ready[V::TILES], gradients_ready[HEAD_WARPS], images_ready[STAGES];
 };
 
 __device__ static float &element(float4 &v, int j) { return j == 0 ? v.x : j == 1 ? v.y : j == 2 ? v.z : v.w; }
@@ -104,8 +107,13 @@ __device__ static float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y 
 __device__ static float4 operator*(float s, float4 a) { return {s * a.x, s * a.y, s * a.z, s * a.w}; }
 
 // (16 units,16 images) of hidden or dhidden
+template <bool IN_ORDER = false>
 __device__ static uint4 left_operand(const uint2 (*halves)[32], int tile) {
-    uint2 first = halves[2 * tile][threadIdx.x % 32], second = halves[2 * tile + 1][threadIdx.x % 32];
+    auto half = [&](int i) {
+        const uint2 *from = &halves[2 * tile + i][threadIdx.x % 32];
+        return IN_ORDER ? load_in_order(from) : *from;
+    };
+    uint2 first = half(0), second = half(1);
     return {first.x, first.y, second.x, second.y};
 }
 

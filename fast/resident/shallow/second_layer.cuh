@@ -58,20 +58,18 @@ __device__ static void second_layer(Shared<V> &s, const Arguments &p) {
         }
         s.b1[lane] = b1.values;
 #pragma unroll 1
-        for (int pass = 0; pass < passes_of<V>(p); pass++) sync_block(SUMS_READY);
-        sync_block(LOGITS_SENT);
+        for (int pass = 0; pass < passes_of<V>(p); pass++)
+            for (int t = 0; t < V::TILES; t++) wait_for(SUMS_READY, t);
         // Refill the previous step's stage: every block has sent this step's logits, so it has left that one. Images
         // that are asked for now arrive after the exchange, and do not get in its way.
-        if (V::IN_CLUSTER) mbarrier_wait(&s.partials_ready[0], step);
+        if (V::IN_CLUSTER) mbarrier_wait(&s.partials_ready[V::TILES - 1], step);
         fetch_images(s, p, step + STAGES - 1);
-        sync_block(GRADIENTS_READY);
 
         // The second layer's gradient is hidden * dlogits, and a row of ones sums a gradient over the images.
         const uint32_t one = pack(1, 1);
         const uint4 ones = {one, one, one, one};
         float4 dw[2 * V::GROUPS] = {}, db1[2] = {}, db2[2 * V::GROUPS] = {};
-#pragma unroll 2
-        for (int t = 0; t < V::TILES * passes_of<V>(p); t++) {
+        auto add_tile = [&](int t) {
             uint4 hidden = left_operand(s.hidden, t), dhidden = left_operand(s.dhidden, t);
             mma(db1[0], ones, dhidden.x, dhidden.z);
             mma(db1[1], ones, dhidden.y, dhidden.w);
@@ -83,6 +81,13 @@ __device__ static void second_layer(Shared<V> &s, const Arguments &p) {
                 mma(dw[2 * i], hidden, d.x, d.z), mma(dw[2 * i + 1], hidden, d.y, d.w);
                 mma(db2[2 * i], ones, d.x, d.z), mma(db2[2 * i + 1], ones, d.y, d.w);
             }
+        };
+#pragma unroll
+        for (int t = 0; t < V::TILES; t++) {
+            if (V::IN_CLUSTER && t > 0) stop_reordering<1>(step);
+            wait_for(GRADIENTS_READY, t);
+#pragma unroll 1
+            for (int pass = 0; pass < passes_of<V>(p); pass++) add_tile(pass * V::TILES + t);
         }
         auto step_by = [&](Parameters &four, float4 gradient, float plain_factor) {
             if (V::PLAIN) four.values = four.values + plain_factor * gradient;
