@@ -26,7 +26,7 @@ from .plan import (
     grid_variants,
     thread_counts,
 )
-from .report import Result, cell, finish, log, progress, ratio, table, times
+from .report import Result, cell, finish, progress, ratio, table, times
 
 NO_GPU: Result = {"skipped": "no GPU"}
 
