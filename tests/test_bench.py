@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import unittest
+import weakref
 from pathlib import Path
 from unittest import mock
 from xml.etree import ElementTree
@@ -81,6 +82,20 @@ class Verdicts(unittest.TestCase):
 
 @unittest.skipUnless(all(map(importlib.util.find_spec, ("torch", "jax"))), "needs PyTorch and JAX")
 class Peers(unittest.TestCase):
+    def test_a_graph_keeps_the_tensors_whose_addresses_it_holds(self):
+        import torch
+
+        from tools.bench.torch_mlp import graphed
+
+        tensor = torch.ones(1)
+        watched = weakref.ref(tensor)
+        with mock.patch.multiple(torch.cuda, CUDAGraph=mock.DEFAULT, graph=mock.DEFAULT):
+            replay = graphed(tensor.neg_, "cuda")
+        del tensor
+        self.assertIsNotNone(watched())
+        del replay
+        self.assertIsNone(watched())
+
     def test_each_peer_trains(self):
         labels = bytes(i % 10 for i in range(640))
         pixels = b"".join(bytes(78 * label) + b"\xff" * 78 + bytes(706 - 78 * label) for label in labels)

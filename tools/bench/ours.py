@@ -12,9 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .plan import CLASSES, REPEATS, WEIGHT_DECAY, Workload
-from .report import Result
-
-TRAINED = 0.5  # a test accuracy that a broken run does not reach
+from .report import Result, if_trained
 
 
 def execute(command: Sequence[str], environment: Mapping[str, str]) -> Result:
@@ -39,9 +37,7 @@ def sweep(command: Sequence[str], data: Path, seeds: Sequence[int], environment:
     runs = [json.loads(line) for line in result["output"].splitlines()]
     if len(runs) != len(seeds):  # as under mpirun or srun, where a rank takes only its share
         return {"error": f"{command[0]} reported {len(runs)} of {len(seeds)} runs; run the benchmark as a single task"}
-    if not all((run["test_accuracy"] or 0) > TRAINED for run in runs):
-        return {"error": f"it did not train: the test accuracies were {[run['test_accuracy'] for run in runs]}"}
-    return {"runs": runs}
+    return if_trained(runs)
 
 
 def time_steps(command: Sequence[str], workload: Workload, data: Path, environment: Mapping[str, str]) -> Result:

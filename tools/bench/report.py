@@ -10,6 +10,15 @@ from typing import Any, Callable
 # Figures by name; or {"skipped": why} when there was nothing to run; or {"error": why} when it ran and failed.
 Result = dict[str, Any]
 
+TRAINED = 0.5  # a test accuracy that a broken run does not reach
+
+
+def if_trained(runs: list[Result]) -> Result:
+    """A time counts only if it bought some learning."""
+    if not all((run["test_accuracy"] or 0) > TRAINED for run in runs):
+        return {"error": f"it did not train: the test accuracies were {[run['test_accuracy'] for run in runs]}"}
+    return {"runs": runs}
+
 
 def log(message: str) -> None:
     print(message, file=sys.stderr, flush=True)

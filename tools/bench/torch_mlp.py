@@ -83,7 +83,11 @@ def graphed(work: Callable[[], None], device: str) -> Callable[[], None]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         work()
-    return graph.replay
+
+    def replay(_keep_alive: object = work) -> None:  # the graph has only the addresses of the tensors that `work` holds
+        graph.replay()
+
+    return replay
 
 
 def synchronize(device: str) -> None:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from . import problem
 from .plan import Recipe
-from .report import Result
+from .report import Result, if_trained
 from .torch_distort import blur_matrix, distort
 from .torch_mlp import Network, compiled, graphed, synchronize
 
@@ -133,6 +133,6 @@ def prepare(recipe: Recipe, data: Path) -> Callable[[], Result]:
 
     def measure() -> Result:
         train(0, 1)  # a warm-up: the first launch of a graph uploads it
-        return {"runs": [train(seed, recipe.epochs) for seed in recipe.seeds]}
+        return if_trained([train(seed, recipe.epochs) for seed in recipe.seeds])
 
     return measure
