@@ -166,4 +166,9 @@ class ResidentShapes(Checking):
 
 class ResidentOnTheHost(Cpu):
     def test_seeded_shapes_plans_and_settings_follow_the_cpu(self):
-        self.assertEqual(self.launch("0 8", binary="test/resident_on_host", timeout=600).stdout, "8 of 8 right\n")
+        done = self.launch("general 0 8", binary="test/resident_on_host", timeout=600)
+        self.assertEqual(done.stdout, "8 of 8 right\n")
+
+    def test_each_one_layer_variant_follows_the_cpu_in_whatever_order_its_warps_run(self):
+        done = self.launch("shallow 0 7", binary="test/resident_on_host", timeout=600)
+        self.assertEqual(done.stdout, "7 of 7 right\n")

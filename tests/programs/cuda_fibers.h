@@ -38,7 +38,7 @@ struct int2 {
 struct Index {
     unsigned x;
 };
-static Index threadIdx, blockIdx;
+static Index threadIdx, blockIdx, blockDim, gridDim;
 
 // ---- fp16 ----
 
@@ -73,8 +73,8 @@ struct Warp {
     const void *rows[2][32];
 };
 struct Block {
-    Barrier barrier;
-    Warp warps[8];
+    Barrier barriers[16];
+    Warp warps[12];
     std::vector<uint4> shared;
 };
 struct Fiber {
@@ -86,28 +86,38 @@ struct Fiber {
 };
 static ucontext_t scheduler;
 static Fiber *fiber;
-static Block *block;
+static Block *block, *first_block;
+static Barrier cluster_barrier;
 static char *dynamic_shared;
 static std::function<void()> thread_body;
 
 static void yield() { swapcontext(&fiber->context, &scheduler); }
 
+// Returns whether this thread was the last.
+static bool arrive(Barrier *barrier, int threads) {
+    if (++barrier->waiting < threads) return false;
+    *barrier = {0, barrier->round + 1};
+    return true;
+}
+
 static void wait_at(Barrier *barrier, int threads) {
     fiber->barrier = barrier, fiber->round = barrier->round;
-    if (++barrier->waiting < threads) yield();
-    else *barrier = {0, barrier->round + 1};
+    if (!arrive(barrier, threads)) yield();
     fiber->barrier = NULL;
 }
 
 static Warp &my_warp() { return block->warps[threadIdx.x / 32]; }
-static void __syncthreads() { wait_at(&block->barrier, 256); }
+static void __syncthreads() { wait_at(block->barriers, (int)blockDim.x); }
+static void sync_warps(int barrier, int warps) { wait_at(block->barriers + barrier, 32 * warps); }
+static void signal_warps(int barrier, int warps) { arrive(block->barriers + barrier, 32 * warps), yield(); }
+static void sync_cluster() { wait_at(&cluster_barrier, (int)(gridDim.x * blockDim.x)); }
 static void __syncwarp() { wait_at(&my_warp().barrier, 32); }
 
 // Returns false if the blocks never finish.
-static bool run_grid(int blocks, int shared_bytes, const std::function<void()> &body) {
+static bool run_grid(int blocks, int warps, int shared_bytes, const std::function<void()> &body) {
     std::vector<Block> grid(blocks);
-    std::vector<Fiber> fibers(256 * (size_t)blocks);
-    thread_body = body;
+    std::vector<Fiber> fibers(32 * (size_t)warps * blocks);
+    thread_body = body, first_block = grid.data(), gridDim.x = blocks, blockDim.x = 32 * warps;
     for (Block &b : grid) b.shared.assign(shared_bytes / 16, {~0u, ~0u, ~0u, ~0u});
     for (Fiber &f : fibers) {
         f.stack.resize(16 << 10);
@@ -118,12 +128,12 @@ static bool run_grid(int blocks, int shared_bytes, const std::function<void()> &
     }
     size_t left = fibers.size();
     for (uint64_t turn = 0; left && turn < 1000 * fibers.size(); turn++) {
-        size_t warp = random_bits(1, turn) % (8 * (size_t)blocks);
-        block = &grid[warp / 8], blockIdx.x = warp / 8, dynamic_shared = (char *)block->shared.data();
+        size_t warp = random_bits(1, turn) % ((size_t)warps * blocks);
+        block = &grid[warp / warps], blockIdx.x = warp / warps, dynamic_shared = (char *)block->shared.data();
         for (bool polling = false, moved = true; moved && !polling;) { // a warp runs as far ahead as it can
             moved = false;
             for (int lane = 0; lane < 32; lane++) {
-                fiber = &fibers[32 * warp + lane], threadIdx.x = 32 * (warp % 8) + lane;
+                fiber = &fibers[32 * warp + lane], threadIdx.x = 32 * (warp % warps) + lane;
                 if (fiber->done || (fiber->barrier && fiber->barrier->round == fiber->round)) continue;
                 swapcontext(&scheduler, &fiber->context);
                 moved = true, left -= fiber->done, polling |= !fiber->barrier;
@@ -156,6 +166,7 @@ static float warp_max(float value, int lanes) {
 }
 
 static int __shfl_sync(unsigned, unsigned value, int lane) { return (int)exchange({(float)value})[lane][0]; }
+static float __shfl_xor_sync(unsigned, float value, int bits) { return exchange({value})[threadIdx.x % 32 ^ bits][0]; }
 static bool __any_sync(unsigned, bool vote) { return warp_max(vote, 32) > 0; }
 
 static void mma(float4 &c, uint4 a, uint32_t top, uint32_t bottom) {
@@ -191,6 +202,48 @@ static uint4 identity_operand() {
     return {diagonal, 0, 0, diagonal};
 }
 
+static void transpose(uint32_t &first, uint32_t &second, uint4 = {}) {
+    auto lanes = exchange({widen(first), widen(first >> 16), widen(second), widen(second >> 16)});
+    int g = threadIdx.x % 32 / 4, from = threadIdx.x % 4 * 8 + g / 2;
+    first = pack(lanes[from][g % 2], lanes[from + 4][g % 2]);
+    second = pack(lanes[from][2 + g % 2], lanes[from + 4][2 + g % 2]);
+}
+
+// ---- A grid that is one cluster. What is sent arrives at once ----
+
+#define CODE_HAS_CLUSTERS true
+
+struct Mbarrier {
+    uint8_t arrivals, missing, phase;
+    int bytes;
+
+    void count(int arrived, int more_bytes) {
+        missing -= arrived, bytes += more_bytes;
+        if (!missing && !bytes) missing = arrivals, phase ^= 1;
+    }
+};
+
+static void mbarrier_init(uint64_t *barrier, uint8_t arrivals) { *(Mbarrier *)barrier = {arrivals, arrivals, 0, 0}; }
+static void mbarrier_expect(uint64_t *barrier, int bytes) { ((Mbarrier *)barrier)->count(1, bytes); }
+static void mbarrier_wait(uint64_t *barrier, int phase) {
+    while (((Mbarrier *)barrier)->phase == (phase & 1)) yield();
+}
+
+static void copy_to_block(void *to, const void *from, int bytes, uint64_t *barrier, int number) {
+    auto there = [&](void *here) {
+        return (char *)first_block[number].shared.data() + ((char *)here - dynamic_shared);
+    };
+    memcpy(there(to), from, bytes);
+    ((Mbarrier *)there(barrier))->count(0, -bytes);
+}
+static void copy_to_cluster(void *to, const void *from, int bytes, uint64_t *barrier) {
+    for (int number = 0; number < (int)gridDim.x; number++) copy_to_block(to, from, bytes, barrier, number);
+}
+template <class T>
+static void store_to_block(T *to, T value, uint64_t *barrier, int number) {
+    copy_to_block(to, &value, sizeof value, barrier, number);
+}
+
 // ---- What a thread does alone ----
 
 static void store_to_l2(uint4 *to, uint4 v) { *to = v; }
@@ -200,6 +253,15 @@ static uint32_t multiply_pairs(uint32_t a, uint32_t b) {
 }
 static uint32_t relu_slopes(uint32_t pair) { return pack(widen(pair) > 0, widen(pair >> 16) > 0); }
 static uint32_t relu_pair(uint32_t pair) { return multiply_pairs(pair, relu_slopes(pair)); }
+static uint32_t pack_relu(float low, float high) { return relu_pair(pack(low, high)); }
+static uint4 __ldg(const uint4 *from) { return *from; }
+static void prefetch_to_l2(const void *) {}
+template <class T>
+static T load_in_order(const T *from) {
+    return *from;
+}
+template <int NUMBER>
+static void stop_reordering(int) {}
 static void keep(float &) {}
 static void start_copy(__half *to, const __half *from, int, bool) { memcpy(to, from, 16); }
 static void __pipeline_commit() {}
