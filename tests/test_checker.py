@@ -253,6 +253,12 @@ class OwnKernel(Ladders):
         (version,) = self.results(HOST, f"KERNEL={self.write('mine.cu', SLOW_WHEN_BIG)}", "TIMEOUT=2").values()
         self.assertRegex(version["notes"][0], "too slow on the host")
 
+    def test_a_shape_that_is_too_much_for_the_host_does_not_make_a_right_kernel_wrong(self):
+        words = "OP=matmul", "NAME=naive", "SHAPE=1024x1024x1024", "TIMEOUT=1"
+        (version,) = self.results(HOST, *words, ok=False).values()
+        self.assertEqual(version["result"], "skipped")
+        self.assertIn("too slow on the host for 1024x1024x1024", version["reason"])
+
     def test_a_skipped_version_that_was_asked_for_is_no_success(self):
         self.assertEqual(self.results(HOST, "OP=reduce", "NAME=cub", ok=False)["reduce", "cub"]["result"], "skipped")
 

@@ -33,10 +33,13 @@ class Judge {
         if (entry.printed.size() < 1 << 12) entry.printed += session.printed.substr(0, 1 << 12);
         session.printed.clear();
         if (answer.ok()) return answer;
+        bool on_host = session.device == "host";
+        if (on_host && answer.timed_out && !choices.shapes.empty() && next.work() > MOST_HOST_WORK / 8)
+            answer.result = SKIPPED, answer.reason = "too slow on the host for " + next.shape() +
+                                                     "; choose a smaller SHAPE, or a longer TIMEOUT";
         entry.decide(answer.result, answer.reason);
         entry.host_is_sure = answer.result != SKIPPED && !answer.timed_out;
         if (answer.result != WRONG) return answer;
-        bool on_host = session.device == "host";
         entry.failure = {{"shape", next.shape()},
                          {"layout", next.layout},
                          {"precision", precision},
