@@ -116,8 +116,8 @@ profile: $(BUILD)/train_mlp data-if-missing ## profile a short run in Nsight Com
 	$(NCU) --clock-control none --launch-count 40 --page details -f -o $(BUILD)/profile $(SHORT_RUN) $(ARGS)
 
 # The resident engine has three ways: one layer in a cluster, one layer under a smaller card's limits, and any network.
-# The first two have barriers for only some of a block's warps, and racecheck reports hazards across those.
-# `make test` runs them on the host instead, with the warps in a random order.
+# Racecheck skips the first two: it reports hazards there whose cause is not known (see Sanitizers in docs/performance.md).
+# `make test` runs them on the host, with the warps in a random order.
 sanitize: $(BUILD)/train_mlp data-if-missing ## run each engine under compute-sanitizer's memcheck and racecheck
 	$(call need,$(COMPUTE_SANITIZER))
 	set -e; for tool in memcheck racecheck; do \
