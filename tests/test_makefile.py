@@ -188,7 +188,7 @@ class Targets(Mocked):
     def test_nvidias_tools_get_the_right_flags_and_their_failures_count(self):
         self.make("profile", "ARGS=--engine layers")
         self.assertRegex(self.log, "ncu --clock-control none .*train_mlp .*--engine layers")
-        self.make("sanitize")
+        self.assertIn("skipped: racecheck on the one-layer resident kernel", self.make("sanitize"))
         runs = set(re.findall(r"--tool (\w+) --error-exitcode 1 .*--engine (\w+)", self.log))
         self.assertEqual(
             runs, {(tool, e) for tool in ("memcheck", "racecheck") for e in ("plain", "layers", "resident")}

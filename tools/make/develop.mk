@@ -129,3 +129,4 @@ sanitize: $(BUILD)/train_mlp data-if-missing ## run each engine under compute-sa
 	    $$check --engine resident $(ARGS); \
 	    MLPC_GPU_LIMITS=sm_75 $$check --engine resident $(ARGS); \
 	done
+	@echo "skipped: racecheck on the one-layer resident kernel, where it reports hazards (see Sanitizers in docs/performance.md)"
