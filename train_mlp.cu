@@ -81,13 +81,13 @@ static void add_bias(const Ops &ops, float *z, const float *bias, int rows, int 
 // between lanes whose numbers differ in one bit, so that after five rounds all 32 hold the result.
 const unsigned ALL_LANES = 0xffffffff; // a bit for each lane that takes part
 
-__device__ static float warp_sum(float value, int lanes = 32) {
-    for (int bit = 1; bit < lanes; bit *= 2) value += __shfl_xor_sync(ALL_LANES, value, bit);
+__device__ static float warp_sum(float value) {
+    for (int bit = 1; bit < 32; bit *= 2) value += __shfl_xor_sync(ALL_LANES, value, bit);
     return value;
 }
 
-__device__ static float warp_max(float value, int lanes = 32) {
-    for (int bit = 1; bit < lanes; bit *= 2) value = fmaxf(value, __shfl_xor_sync(ALL_LANES, value, bit));
+__device__ static float warp_max(float value) {
+    for (int bit = 1; bit < 32; bit *= 2) value = fmaxf(value, __shfl_xor_sync(ALL_LANES, value, bit));
     return value;
 }
 
