@@ -79,13 +79,12 @@ __device__ void run_head(const Resident &p, int index, int warp) {
     const int TURN = RESIDENT_WARPS * PIECE_BYTES; // from a warp's piece to its next
     int last = p.shape.layers - 1, classes = p.shape.width[last + 1], pieces = p.rows / 8;
     int groups = GROUPS == 1 ? 1 : opaque(class_pieces(&p.shape) / 2);
-    int slices = unit_slices(&p.shape, last - 1), all_slices = input_slices(&p.shape, last),
-        turns = ceil_div(all_slices, RESIDENT_WARPS);
+    int slices = unit_slices(&p.shape, last - 1), all_slices = input_slices(&p.shape, last);
     int first_row = 8 * index, row = opaque(first_row + lane_number() / 4);
 
-    // Shared memory: the weights; the sums, and then their slopes; and each warp's partial logits, for even and odd
-    // steps.
-    int w = 0, sums = w + turns * 2 * groups * TURN, partials = opaque(sums + turns * TURN + 16 * lane_number());
+    // Shared memory: the weights; the sums, and then their slopes; and each warp's partial logits.
+    int w = 0, sums = w + ceil_div(all_slices, RESIDENT_WARPS) * 2 * groups * TURN;
+    int partials = opaque(sums + ceil_div(slices, RESIDENT_WARPS) * TURN + 16 * lane_number());
     int my_w = opaque(w + warp * PIECE_BYTES + along_piece());
     Receiver weights(w, p.last_w, p.last_w.place(0), 0, warp);
     weights.count = opaque(ceil_div(all_slices - warp, RESIDENT_WARPS) * 2 * groups);
@@ -128,7 +127,7 @@ __device__ void run_head(const Resident &p, int index, int warp) {
                 add_logits<GROUPS>(partial, x, my_w + i * 2 * groups * TURN, groups);
                 send(p.messages + (up + i * from_below.stride), x, parity);
             });
-        float4 *shared = (float4 *)(dynamic_shared + partials + (int)parity * groups * TURN);
+        float4 *shared = (float4 *)(dynamic_shared + partials);
 #pragma unroll
         for (int i = 0; i < GROUPS; i++)
             if (i < groups)
@@ -176,7 +175,7 @@ __device__ void run_head(const Resident &p, int index, int warp) {
             float loss = logits.loss();
             if (label >= 0 && lane_number() % 4 == 0) p.losses[step * p.batch + row] = loss;
         }
-        __syncwarp(); // every lane is done with the weights
+        __syncthreads(); // every warp is done with the weights and the partial logits
     }
 }
 

@@ -63,8 +63,9 @@ static inline int tile_shared_bytes(const Problem *p, Tiling t, int l) {
 }
 
 static inline int head_shared_bytes(const Shape *shape) {
-    int slices = round_up(input_slices(shape, shape->layers - 1), RESIDENT_WARPS);
-    return PIECE_BYTES * (slices * (class_pieces(shape) + 1) + RESIDENT_WARPS * class_pieces(shape));
+    int weights = round_up(input_slices(shape, shape->layers - 1), RESIDENT_WARPS) * class_pieces(shape);
+    int sums = round_up(unit_slices(shape, shape->layers - 2), RESIDENT_WARPS);
+    return PIECE_BYTES * (weights + sums + RESIDENT_WARPS * class_pieces(shape) / 2);
 }
 
 #endif
