@@ -35,7 +35,8 @@ struct Shapes {
 
 // A training step's products are small, and what they lack is threads. So a block makes only SIZE x SIZE sums, each
 // warp makes up to 32x16 of those, and the warps that are left over share K among them: 8 ways for SIZE 16, and 4
-// for 32. As many slices as fit are loaded at once, so that a short sum waits for memory only once.
+// for 32. As many slices as fit are loaded at once, so that a short sum waits for memory only once. In a longer one the
+// stages, three at least, are a ring: as each is multiplied, the next slice starts to take its place.
 template <class T, Layout LAYOUT, int SIZE>
 __global__ static void __launch_bounds__(BLOCK, 2) small_kernel(const __grid_constant__ Products g) {
     using S = Shapes<T, LAYOUT, SIZE>;
@@ -49,39 +50,45 @@ __global__ static void __launch_bounds__(BLOCK, 2) small_kernel(const __grid_con
     unsigned m = warp % S::WARPS / (SIZE / 16) * 32;
     typename S::A a(p.a, t.m, p.M, t.k);
     typename S::B b(p.b, t.n, p.N, t.k);
-    auto start_round = [&](int left) {
-        T *to = stages;
-        int whole = min(g.tiling.stages, left / DEPTH);
-#pragma unroll 2
-        for (int s = 0; s < whole; s++, to += S::STAGE)
-            a.start_next(to, DEPTH), b.start_next(to + S::A::ELEMENTS, DEPTH);
-        if (left -= whole * DEPTH; whole < g.tiling.stages && left > 0)
-            a.start_next(to, left), b.start_next(to + S::A::ELEMENTS, left);
+    int left = max(0, t.end - t.k), loaded = min(g.tiling.stages, (left + DEPTH - 1) / DEPTH); // of K, and slices
+    auto start_slice = [&](T *to, int depth) {
+        a.start_next(to, depth), b.start_next(to + S::A::ELEMENTS, depth), left -= DEPTH;
         __pipeline_commit();
     };
 
     Finisher<T, LAYOUT, SIZE> finisher;
     if (LAYOUT != FORWARD && !p.c.at) finisher.load(g, p, t.m, t.n); // written before the previous kernel
     if (LAYOUT != WEIGHT_GRADIENT || p.waits == BEFORE_LOADING) wait_for_previous_kernel();
-    start_round(max(0, t.end - t.k));
+    int whole = min(loaded, left / DEPTH);
+#pragma unroll 2
+    for (int s = 0; s < whole; s++) start_slice(stages + s * S::STAGE, DEPTH);
+    if (whole < loaded) start_slice(stages + whole * S::STAGE, left);
     if (LAYOUT == FORWARD && !p.c.at) finisher.load(g, p, t.m, t.n);
     if (LAYOUT == FORWARD) start_last_weights<T, SIZE>(g, last_weights, t.n);
     with_warp_sums<T, LAYOUT, S::DOWN>(g.precision, [&](auto sums) {
-        for (int left = t.end - t.k;;) {
-            __pipeline_wait_prior(0);
-            __syncthreads(); // every thread's copies are in
-            const T *left_at = stages + S::A::place(m, share * STEP);
-            const T *right_at = stages + S::A::ELEMENTS + S::B::place(n, share * STEP);
-            int count = min(g.tiling.stages, (left + DEPTH - 1) / DEPTH);
-#pragma unroll sizeof(T) == 2 && (SIZE < 64 || LAYOUT != WEIGHT_GRADIENT) ? 2 : 1
-            for (int s = 0; s < count; s++, left_at += S::STAGE, right_at += S::STAGE)
-                for (int k = 0; k < DEPTH; k += S::SHARES * STEP)
-                    sums.add(left_at + S::A::place(0, k), S::A::LD, right_at + S::B::place(0, k), S::B::LD);
-            __syncthreads(); // every warp is done with the stages
-            left -= g.tiling.stages * DEPTH;
-            if (left <= 0) break;
-            start_round(left);
+        const T *my_a = stages + S::A::place(m, share * STEP);
+        const T *my_b = stages + S::A::ELEMENTS + S::B::place(n, share * STEP);
+        auto multiply = [&](int at) {
+            for (int k = 0; k < DEPTH; k += S::SHARES * STEP)
+                sums.add(my_a + at + S::A::place(0, k), S::A::LD, my_b + at + S::B::place(0, k), S::B::LD);
+        };
+        auto after = [&](int at) { return at + S::STAGE == loaded * S::STAGE ? 0 : at + S::STAGE; };
+        int at = 0;
+#pragma unroll 1
+        while (left > 0) {
+            // The ring's other stages may still be on their way, but how many must be a constant.
+            loaded < 5 ? __pipeline_wait_prior(2) : __pipeline_wait_prior(4);
+            __syncthreads(); // every thread's part of this stage is in
+            multiply(at);
+            __syncthreads(); // every warp is done with it
+            left >= DEPTH ? start_slice(stages + at, DEPTH) : start_slice(stages + at, left);
+            at = after(at);
         }
+        __pipeline_wait_prior(0);
+        __syncthreads(); // every copy is in
+#pragma unroll sizeof(T) == 2 && (SIZE < 64 || LAYOUT != WEIGHT_GRADIENT) ? 2 : 1
+        for (int s = 0; s < loaded; s++, at = after(at)) multiply(at);
+        __syncthreads(); // every warp is done with the stages
         sums.store(box + (share * SIZE + m) * LD + n, LD);
     });
     __syncthreads(); // the warps' sums are in

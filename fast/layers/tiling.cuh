@@ -72,7 +72,7 @@ inline int plan_shared(Products *g, int stage_bytes, int most_stages, int sums_b
     bool alone = g->tiles * t.splits <= gpu.multiprocessors;
     int room = gpu.shared_bytes - 2048, least = t.wgmma && alone ? HALF + 4096 : 0;
     if (!alone) room = room / 2 - 1024;
-    t.stages = max_int(2, min_int(most_stages, (room - weights_bytes) / stage_bytes));
+    t.stages = min_int(most_stages, max_int(t.wgmma ? 2 : 3, (room - weights_bytes) / stage_bytes));
     g->last_weights_at = max_int(t.stages * stage_bytes, sums_bytes);
     return max_int(least, g->last_weights_at + weights_bytes);
 }
