@@ -162,5 +162,5 @@ class ResidentOnTheHost(Cpu):
         self.assertEqual(done.stdout, "8 of 8 right\n")
 
     def test_each_one_layer_variant_follows_the_cpu_in_whatever_order_its_warps_run(self):
-        done = self.launch("shallow 0 9", binary="test/resident_on_host", env={"MLPC_SHUFFLE": "1"}, timeout=600)
-        self.assertEqual(done.stdout, "9 of 9 right\n")
+        done = self.launch("shallow 0 10", binary="test/resident_on_host", env={"MLPC_SHUFFLE": "1"}, timeout=600)
+        self.assertEqual(done.stdout, "10 of 10 right\n")

@@ -141,15 +141,16 @@ static bool general_case(int number) {
 
 // ---- The shallow kernel ----
 
-template <int TILES, int GROUPS, bool PLAIN, bool IN_CLUSTER, int PASSES = 1>
+template <int TILES, int GROUPS, bool PLAIN, bool IN_CLUSTER, int PASSES = 1, bool NARROW = false>
 static bool shallow_variant(int number) {
     using namespace shallow;
-    using V = Variant<TILES, GROUPS, PLAIN, IN_CLUSTER, IN_CLUSTER || TILES == 1 ? PASSES : MAX_PASSES>;
+    using V = Variant<TILES, GROUPS, PLAIN, IN_CLUSTER, IN_CLUSTER || TILES == 1 ? PASSES : MAX_PASSES, NARROW>;
     const int STEPS = IN_CLUSTER ? V::STAGES / PASSES + 1 : 2,
               ROWS = V::ROWS * PASSES; // a stage of images is used again
     const int BLOCKS = IN_CLUSTER ? CLUSTER_BLOCKS : 32 * PASSES / HEAD_WARPS;
     Settings s = default_options().settings;
-    s.hidden.width[0] = UNITS * BLOCKS - draw(20), s.batch = ROWS - draw(PASSES > 1 ? 32 : 15), s.lr = 0.02;
+    s.hidden.width[0] = UNITS * BLOCKS / (NARROW ? 2 : 1) - draw(20), s.batch = ROWS - draw(PASSES > 1 ? 32 : 15),
+    s.lr = 0.02;
     if (!PLAIN) s.activation = draw(ACTIVATION_COUNT), s.optimizer = MOMENTUM, s.dropout = 0.2, s.weight_decay = 0.01;
     Shape shape = make_shape(PIXELS - draw(100), &s.hidden, 16 * GROUPS - draw(15));
     Case c(shape, s, ROWS, number, STEPS);
@@ -175,7 +176,7 @@ static bool shallow_case(int number) {
         shallow_variant<2, 4, true, true>,     shallow_variant<2, 1, false, true>,
         shallow_variant<1, 1, true, false>,    shallow_variant<2, 1, true, false>,
         shallow_variant<2, 1, true, false, 3>, shallow_variant<2, 1, false, true, 2>,
-        shallow_variant<2, 1, true, true, 2>};
+        shallow_variant<2, 1, true, true, 2>,  shallow_variant<2, 1, false, true, 2, true>};
     return VARIANTS[number % std::size(VARIANTS)](number);
 }
 

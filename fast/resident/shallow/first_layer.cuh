@@ -19,10 +19,11 @@ __device__ static const uint4 *find_images(Shared<V> &s, const Arguments &p, int
 using Weights = Parameters[2 * STRIPS]; // each (16 units,8 pixels), as the tensor cores hold sums
 
 // z (16 images,16 units) += x w^T, for one strip. Rounded to fp16, sums have a right operand's layout.
+template <class V>
 __device__ static void add_strip(float4 (&z)[2], uint4 x, const Weights &w, int k) {
     float4 left = w[2 * k].values, right = w[2 * k + 1].values;
     mma(z[0], x, pack(left.x, left.y), pack(right.x, right.y));
-    mma(z[1], x, pack(left.z, left.w), pack(right.z, right.w));
+    if (!V::NARROW) mma(z[1], x, pack(left.z, left.w), pack(right.z, right.w));
 }
 
 template <class V>
@@ -61,7 +62,7 @@ __device__ static void plain_steps(Shared<V> &s, const Arguments &p, Weights &w)
             float4 z[2][2] = {}; // even and odd strips apart, so that an mma need not wait for the one before
 #pragma unroll
             for (int k = 0; k < STRIPS; k++) {
-                add_strip(z[k % 2], x[t][k], w, k);
+                add_strip<V>(z[k % 2], x[t][k], w, k);
                 if (more_passes) load_strip(t, k);
             }
             store_sums(s, z[0][0] + z[1][0], z[0][1] + z[1][1], t, pass);
@@ -130,43 +131,49 @@ __device__ static void general_steps(Shared<V> &s, const Arguments &p, Weights &
 #pragma unroll
             for (int k = 0; k < STRIPS; k++) {
                 // Each pass rounds the weights again: there are no registers for the rounded ones.
-                for (int j = 0; j < 8 && V::PASSES > 1; j++) {
+                for (int j = 0; j < 8 && V::CROWDED; j++) {
                     float &weight = element(w[2 * k + j / 4].values, j % 4);
                     weight = opaque(weight);
                 }
                 for (int t = 0; t < V::TILES; t++)
-                    add_strip(z[t], load_blocks<false>(from + t * TILE_VECTORS + 32 * k), w, k);
+                    add_strip<V>(z[t], load_blocks<false>(from + t * TILE_VECTORS + 32 * k), w, k);
             }
 #pragma unroll
             for (int t = 0; t < V::TILES; t++)
                 store_sums(s, z[t][0], z[t][1], t, pass), announce<V>(SUMS_READY, sums_of<V>(pass, t));
         }
         Hyperparams h = p.hyperparams[step];
+        const int TILES = V::PASSES * V::TILES, EARLY = V::NARROW ? 3 : 0;
+        auto transposed = [&](int k, int t) { return load_blocks<true>(x + t * TILE_VECTORS + 32 * k); };
+        uint4 early[EARLY + 1][TILES]; // the strips that there are registers for, read while the exchange goes on
+#pragma unroll
+        for (int i = 0; i < EARLY * TILES; i++) early[i / TILES][i % TILES] = transposed(i / TILES, i % TILES);
         for (int t = 0; t < V::TILES; t++) wait_for<V>(GRADIENTS_READY, t);
-        uint4 dhidden[V::PASSES * V::TILES];
-        for (int t = 0; t < V::PASSES * V::TILES; t++) dhidden[t] = left_operand(s.dhidden, t);
+        uint4 dhidden[TILES];
+        for (int t = 0; t < TILES; t++) dhidden[t] = left_operand(s.dhidden, t);
 #pragma unroll
         for (int k = 0; k < STRIPS; k++) {
-            if (V::PASSES > 1 && k == 2) stop_reordering<1>(step); // loads that run further ahead would spill registers
+            if (V::CROWDED && k == 2) stop_reordering<1>(step); // loads that run further ahead would spill registers
             float4 dw[2] = {};
-            for (int t = 0; t < V::PASSES * V::TILES; t++) {
-                uint4 v = load_blocks<true>(x + t * TILE_VECTORS + 32 * k);
+            for (int t = 0; t < TILES; t++) {
+                uint4 v = k < EARLY ? early[k][t] : transposed(k, t);
                 mma(dw[0], dhidden[t], v.x, v.y);
                 mma(dw[1], dhidden[t], v.z, v.w);
             }
-            for (int half = 0; half < 2; half++) w[2 * k + half].step<OPTIMIZER>(h, dw[half]);
+            for (int half = 0; half < 2; half++) w[2 * k + half].step<OPTIMIZER, V::NARROW ? 2 : 4>(h, dw[half]);
         }
     }
 }
 
 template <class V>
 __device__ static void first_layer(Shared<V> &s, const Arguments &p) {
-    int unit = UNITS * blockIdx.x + threadIdx.x % 32 / 4;
+    int unit = unit_number<V>(p, threadIdx.x % 32 / 4);
     int pixel = 16 * STRIPS * (threadIdx.x / 32) + threadIdx.x % 4 * (V::PLAIN ? 4 : 2); // see FragmentOrder
     auto place = [&](int i) {
         return [&, i](int j) {
             int n = unit + j / 2 * 8, k = i / 2 * 16 + i % 2 * (V::PLAIN ? 2 : 8) + j % 2; // counted from `pixel`
-            return Place{p.w1 + n * p.pixels + pixel + k, k < (n < p.hidden ? p.pixels - pixel : 0)};
+            return Place{p.w1 + n * p.pixels + pixel + k,
+                         k < (n < p.hidden && (j < 2 || !V::NARROW) ? p.pixels - pixel : 0)};
         };
     };
     Weights w;

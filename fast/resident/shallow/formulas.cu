@@ -6,5 +6,6 @@ namespace shallow {
 
 template Kernel kernel_of<Variant<2, 1, false, true>>();
 template Kernel kernel_of<Variant<2, 1, false, true, 2>>();
+template Kernel kernel_of<Variant<2, 1, false, true, 2, true>>();
 
 } // namespace shallow

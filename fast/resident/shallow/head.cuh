@@ -94,7 +94,7 @@ __device__ static void head(Shared<V> &s, const Arguments &p, int warp) {
         }
 #pragma unroll
         for (int j = 0; j < 4 * V::PASSES && !V::PLAIN; j++) {
-            int row = V::ROWS * (j / 4) + 8 * warp + g, unit = UNITS * blockIdx.x + column_of(j % 4);
+            int row = V::ROWS * (j / 4) + 8 * warp + g, unit = unit_number<V>(p, column_of(j % 4));
             float factor = next.dropout > 0 ? dropout_scale(&next, 0, row, unit) : 1;
             element(dropout[j / 4], j % 4) = opaque(unit < p.hidden ? factor : 0);
         }

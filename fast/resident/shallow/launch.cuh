@@ -17,9 +17,9 @@ struct Choice {
     int runs_at_once; // on this GPU
 };
 
-template <int TILES, int GROUPS, bool PLAIN, bool IN_CLUSTER, int PASSES = 1>
+template <int TILES, int GROUPS, bool PLAIN, bool IN_CLUSTER, int PASSES = 1, bool NARROW = false>
 static Choice variant(int passes, int blocks = CLUSTER_BLOCKS) {
-    using V = Variant<TILES, GROUPS, PLAIN, IN_CLUSTER, PASSES>;
+    using V = Variant<TILES, GROUPS, PLAIN, IN_CLUSTER, PASSES, NARROW>;
     return {kernel_of<V>(), PLAIN, IN_CLUSTER, passes * V::ROWS, blocks, V::STAGES * TILES * TILE_VECTORS * 16};
 }
 
@@ -65,7 +65,9 @@ static Choice choose(const Run *run, int most_blocks, const Plan &rival) {
     Choice c = {};
     if (HAS_ASYNC_STORES && gpu.arch >= 90 && gpu.arch < 120 && blocks <= CLUSTER_BLOCKS && passes <= 2) {
         if (passes == 2 && plain && classes <= 16) c = variant<2, 1, true, true, 2>(2);
-        else if (passes == 2) c = is_compiled_for && classes <= 16 ? variant<2, 1, false, true, 2>(2) : c;
+        else if (passes == 2 && !(is_compiled_for && classes <= 16)) c = {};
+        else if (passes == 2 && blocks <= CLUSTER_BLOCKS / 2) c = variant<2, 1, false, true, 2, true>(2);
+        else if (passes == 2) c = variant<2, 1, false, true, 2>(2);
         else if (plain && classes <= 16 && batch <= 16) c = variant<1, 1, true, true>(1);
         else if (plain && classes <= 16) c = variant<2, 1, true, true>(1);
         else if (plain && classes <= 64) c = variant<2, 4, true, true>(1);

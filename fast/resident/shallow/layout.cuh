@@ -25,15 +25,17 @@ enum {
 
 // What the kernel is compiled for: one or two tiles of 16 images in a pass, and so many groups of 16 classes. With
 // PLAIN, SGD and ReLU are built in. Without, it calls the trainer's formulas, and has registers for one moment. In a
-// cluster a step has PASSES passes, and through L2 up to so many.
-template <int TILE_COUNT, int GROUP_COUNT, bool IS_PLAIN, bool HAS_CLUSTER, int PASS_COUNT = 1>
+// cluster a step has PASSES passes, and through L2 up to so many. A NARROW block has only 8 units, and the rest are
+// padding that it skips where it can: that spreads a small layer over the whole cluster.
+template <int TILE_COUNT, int GROUP_COUNT, bool IS_PLAIN, bool HAS_CLUSTER, int PASS_COUNT = 1, bool IS_NARROW = false>
 struct Variant {
     static const int TILES = TILE_COUNT, GROUPS = GROUP_COUNT, PASSES = PASS_COUNT, ROWS = 16 * TILES;
-    static const bool PLAIN = IS_PLAIN, IN_CLUSTER = HAS_CLUSTER;
+    static const bool PLAIN = IS_PLAIN, IN_CLUSTER = HAS_CLUSTER, NARROW = IS_NARROW;
     // Passes whose images are in a cluster's shared memory, or on their way. Four take 196 of its 227 KB, and leave
     // room for the partial sums only in fp16.
     static const int STAGES = PASSES > 1 ? 4 : 3;
     static const bool HALF_SUMS = IN_CLUSTER && PASSES > 1;
+    static const bool CROWDED = PASSES > 1 && !NARROW; // short of registers
     // The plain update adds rate * gradient * image to the weights, so rate * gradient is an fp16 operand, and would
     // underflow at a small rate. Holding the weights times 256, which is exact, puts that error below an fp32 weight's
     // rounding.
@@ -70,6 +72,13 @@ Kernel kernel_of();
 template <class V>
 __device__ inline int passes_of(const Arguments &p) {
     return V::PASSES > 1 && !V::IN_CLUSTER ? p.passes : V::PASSES;
+}
+
+// The layer's number for a block's unit i. Padding is beyond the layer's end.
+template <class V>
+__device__ inline int unit_number(const Arguments &p, int i) {
+    if (V::NARROW) return i < UNITS / 2 ? UNITS / 2 * (int)blockIdx.x + i : p.hidden;
+    return UNITS * (int)blockIdx.x + i;
 }
 
 template <class V>
@@ -135,10 +144,10 @@ struct Parameters {
     }
 
     // By the trainer's formulas. The optimizer is a constant, so that the compiler drops the others.
-    template <int OPTIMIZER>
+    template <int OPTIMIZER, int COUNT = 4>
     __device__ void step(Hyperparams h, float4 gradient) {
         h.optimizer = OPTIMIZER;
-        for (int j = 0; j < 4; j++)
+        for (int j = 0; j < COUNT; j++)
             element(values, j) =
                 updated(element(values, j), h.rate,
                         direction(h, element(gradient, j), element(values, j), &element(moments, j), NULL));

@@ -25,15 +25,16 @@ __device__ static void fetch_images(Shared<V> &s, const Arguments &p, int step) 
 
 template <class V>
 __device__ static void second_layer(Shared<V> &s, const Arguments &p) {
-    int lane = threadIdx.x % 32, first_unit = UNITS * blockIdx.x;
+    int lane = threadIdx.x % 32;
     auto w_place = [&](int i) {
         return [&, i](int j) {
-            int unit = first_unit + lane / 4 + j / 2 * 8, c = 8 * i + column_of(j % 2);
+            int unit = unit_number<V>(p, lane / 4 + j / 2 * 8), c = 8 * i + column_of(j % 2);
             return Place{p.w2 + c * p.hidden + unit, unit < p.hidden && c < p.classes};
         };
     };
     auto b1_place = [&](int j) {
-        return Place{p.b1 + first_unit + column_of(j), first_unit + column_of(j) < p.hidden};
+        int unit = unit_number<V>(p, column_of(j));
+        return Place{p.b1 + unit, unit < p.hidden};
     };
     auto b2_place = [&](int i) {
         return [&, i](int j) { return Place{p.b2 + 16 * i + column_of(j), 16 * i + column_of(j) < p.classes}; };
