@@ -41,7 +41,7 @@ static inline void start_prefetcher(Prefetcher *p, Trainer *t, int rows, int col
     most_steps = min_int(most_steps, max_int(1, images / rows));
     if (run->method.longest_chunk) most_steps = min_int(most_steps, run->method.longest_chunk);
     p->rows = rows;
-    int stretch = min_int(run->epoch_steps, steps_left_in_round(&run->focus, 0)); // which no chunk goes beyond
+    int stretch = min_int(run->epoch_steps, steps_left_in_round(&run->focus, 0));
     p->steps = ceil_div(stretch, ceil_div(stretch, most_steps));
     t->steps_at_once = 64 * p->steps;
     size_t count = (size_t)p->steps * rows;
@@ -58,21 +58,27 @@ __global__ static void chunk_schedule_kernel(Hyperparams *h, Settings settings, 
         h[thread_number()] = hyperparams_for_step(&settings, first + thread_number(), total_steps);
 }
 
+// The steps in the chunk that starts at `step`, when `left` remain. No chunk goes beyond a round of --focus.
+static inline int chunk_length(const Prefetcher *p, const Run *run, int step, int left) {
+    return min_int(steps_left_in_round(&run->focus, step % run->epoch_steps), min_int(p->steps, left));
+}
+
 // Calls train(chunk's number, steps done before it, its steps) for each chunk. `Output` lays its images out.
 // A chunk is made once the last but one has been trained on. So a round of --focus has the losses that it needs.
-template <class Output, class Function>
-static void for_each_chunk(Prefetcher *p, Trainer *t, int first_step, int count, Function train) {
+// No training hides the making of the first, so meanwhile the trainer's stream does prepare() and the schedule.
+template <class Output, class Prepare, class Train>
+static void for_each_chunk(Prefetcher *p, Trainer *t, int first_step, int count, Prepare prepare, Train train) {
     const Run *run = t->run;
     order_streams(t->stream, p->stream, p->order);
     for (int done = 0, number = 0, steps; done < count; done += steps, number = 1 - number) {
-        steps = steps_left_in_round(&run->focus, (first_step + done) % run->epoch_steps);
-        steps = min_int(steps, min_int(p->steps, count - done));
+        steps = chunk_length(p, run, first_step + done, count - done);
         Chunk *chunk = &p->chunks[number];
         CUDA_CHECK(cudaStreamWaitEvent(p->stream, chunk->used));
-        chunk_schedule_kernel<<<ceil_div(steps, 64), 64, 0, p->stream>>>(chunk->hyperparams, run->options.settings,
-                                                                         first_step + done, steps, run->total_steps);
         load_batches(Output{chunk->x, chunk->x.ld, run->model.shape.width[0], p->rows}, chunk->labels, p->loader, run,
                      {first_step + done, steps, p->rows});
+        if (!done) prepare();
+        chunk_schedule_kernel<<<ceil_div(steps, 64), 64, 0, done ? p->stream : t->stream>>>(
+            chunk->hyperparams, run->options.settings, first_step + done, steps, run->total_steps);
         order_streams(p->stream, t->stream, p->order);
         train(number, done, steps);
         CUDA_CHECK(cudaEventRecord(chunk->used, t->stream));

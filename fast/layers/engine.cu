@@ -4,6 +4,8 @@
 #include "head.cuh"
 #include "step.cuh"
 
+#include <utility>
+
 // ---- One step ----
 
 // The weights change only after the input gradients have read them, and then all in one launch. It follows the second
@@ -46,6 +48,10 @@ static void step_fused(Layers *s, const Network *net, const Batch *batch, float 
 
 // ---- Many steps ----
 
+// In a chunk. A longer one takes more time to capture, and its images push the weights out of L2.
+const int MOST_STEPS = 32;
+static thread_local cudaGraphExec_t graphs[2][MOST_STEPS + 1]; // by a chunk's number and its steps
+
 // `s` and `net` are copies, since a step points them at its batch.
 static void enqueue_steps(Layers s, Network net, int batch_size, int number, int steps) {
     const Chunk &chunk = s.prefetcher.chunks[number];
@@ -71,10 +77,11 @@ static void train_layers(Trainer *t, int first_step, int count) {
     Layers *s = &layers;
     const Network *net = &t->net;
     int batch = t->run->options.settings.batch;
-    if (s->fused) copy_weights(s, net);
-    for_each_chunk<OperandRows>(&s->prefetcher, t, first_step, count, [&](int number, int done, int steps) {
-        if (s->graphs[number] && steps == s->prefetcher.steps)
-            CUDA_CHECK(cudaGraphLaunch(s->graphs[number], t->stream));
+    auto prepare = [&] {
+        if (s->fused) copy_weights(s, net);
+    };
+    for_each_chunk<OperandRows>(&s->prefetcher, t, first_step, count, prepare, [&](int number, int done, int steps) {
+        if (graphs[number][steps]) CUDA_CHECK(cudaGraphLaunch(graphs[number][steps], t->stream));
         else enqueue_steps(*s, *net, batch, number, steps);
         size_t bytes = batch * sizeof(float);
         CUDA_CHECK(cudaMemcpy2DAsync(t->losses + (size_t)done * batch, bytes, s->losses[number],
@@ -84,14 +91,17 @@ static void train_layers(Trainer *t, int first_step, int count) {
 }
 
 // Launching a kernel takes the host longer than the GPU takes to run it. A graph launches a whole chunk's worth at
-// once. Nothing may be allocated while one is captured, so the kernels must have run before: choose_engine() sees to
-// that.
+// once, so there is one for each length that an epoch's chunks have. Nothing may be allocated while one is captured, so
+// the kernels must have run before: choose_engine() sees to that.
 static void capture_graphs(Trainer *t, bool wanted) {
-    Layers *s = &layers;
-    for (int number = 0; number < 2; number++) {
-        if (s->graphs[number]) CUDA_CHECK(cudaGraphExecDestroy(s->graphs[number]));
-        auto enqueue = [&] { enqueue_steps(*s, t->net, t->run->options.settings.batch, number, s->prefetcher.steps); };
-        s->graphs[number] = wanted ? capture_graph(t->stream, enqueue) : NULL;
+    const Run *run = t->run;
+    for (auto &of_chunk : graphs)
+        for (cudaGraphExec_t &graph : of_chunk)
+            if (graph) CUDA_CHECK(cudaGraphExecDestroy(std::exchange(graph, nullptr)));
+    for (int done = 0, number = 0, steps; wanted && done < run->epoch_steps; done += steps, number = 1 - number) {
+        steps = chunk_length(&layers.prefetcher, run, done, run->epoch_steps - done);
+        auto enqueue = [&] { enqueue_steps(layers, t->net, run->options.settings.batch, number, steps); };
+        if (!graphs[number][steps]) graphs[number][steps] = capture_graph(t->stream, enqueue);
     }
 }
 
@@ -143,9 +153,9 @@ static void start_layers(Trainer *t) {
     if (s->large) own.version[MATMUL] = own.backward_matmul = find_version(MATMUL, "cublaslt");
     t->net.ops = with_scratch(s->fused ? for_evaluation(own) : own, &t->arena, run, t->rows);
 
-    // Batches start on 16 bytes. A graph of over 64 steps takes longer to build than it saves.
+    // Batches start on 16 bytes.
     start_prefetcher(&s->prefetcher, t, round_up(settings->batch, 4), padded(shape->width[0]),
-                     s->fused ? s->ops.precision : FP32, 64);
+                     s->fused ? s->ops.precision : FP32, MOST_STEPS);
     for (Chunk &chunk : s->prefetcher.chunks)
         if (!s->fused) chunk.x.ld = shape->width[0];
     if (s->fused) take_operands(s, t);

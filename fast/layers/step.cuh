@@ -9,8 +9,7 @@
 // The matmuls' operands, beside the trainer's Network.
 struct Layers {
     Prefetcher prefetcher;
-    cudaGraphExec_t graphs[2]; // of each chunk's steps
-    float *losses[2];          // (steps,rows) for each chunk
+    float *losses[2]; // (steps,rows) for each chunk
     Ops ops;
     bool fused, head, large, relu; // `large`: some product is
     Operand w[MAX_LAYERS], x[MAX_LAYERS], dz[MAX_LAYERS], slopes[MAX_LAYERS];

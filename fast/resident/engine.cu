@@ -101,8 +101,8 @@ struct PieceOrder {
 template <class Order, class Arguments, class Function>
 static void train_chunks(Trainer *t, Arguments &p, size_t message_bytes, int first_step, int count, Function launch) {
     // Every message must look like one from the step before.
-    CUDA_CHECK(cudaMemsetAsync(p.messages, (first_step + 1) % 2, message_bytes, t->stream));
-    for_each_chunk<Order>(&resident.prefetcher, t, first_step, count, [&](int number, int done, int steps) {
+    auto prepare = [&] { CUDA_CHECK(cudaMemsetAsync(p.messages, (first_step + 1) % 2, message_bytes, t->stream)); };
+    for_each_chunk<Order>(&resident.prefetcher, t, first_step, count, prepare, [&](int number, int done, int steps) {
         const Chunk &chunk = resident.prefetcher.chunks[number];
         p.images = (const uint4 *)chunk.x.at, p.labels = chunk.labels, p.hyperparams = chunk.hyperparams;
         p.losses = t->losses + (size_t)done * p.batch, p.first_step = first_step + done, p.steps = steps;
