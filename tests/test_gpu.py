@@ -88,6 +88,29 @@ class SmallerCards(BesideTheCpu, Resident):
         for limits in ("sm_75", "sm_86"):
             self.assert_follows_the_cpu("--epochs 2 --lr 0.05", env={"MLPC_GPU_LIMITS": limits})
 
+    def test_47_classes_fit_a_t4(self):
+        write_data(self.data, train=150, size=(28, 28), classes=47)
+        self.assert_follows_the_cpu("--epochs 2 --lr 0.05", env={"MLPC_GPU_LIMITS": "sm_75"})
+
+
+class TwoPassesInACluster(BesideTheCpu, Resident):
+    def test_momentum_on_either_side_of_128_units(self):
+        write_data(self.data, train=150, size=(28, 28), classes=10)
+        for hidden, batch in ((128, 64), (129, 64), (61, 33)):
+            self.assert_follows_the_cpu(f"--epochs 2 --lr 0.01 --optimizer momentum --hidden {hidden} --batch {batch}")
+
+
+@on(LayersFp32, Layers)
+class LongWork(BesideTheCpu):
+    def test_sums_that_do_not_fit_in_a_t4s_shared_memory(self):
+        write_data(self.data, train=460, size=(28, 28), classes=10)
+        for shape in ("--hidden 256 --batch 230", "--hidden 450,333 --batch 128"):
+            self.assert_follows_the_cpu(f"{shape} --epochs 1 --lr 0.05", env={"MLPC_GPU_LIMITS": "sm_75"})
+
+    def test_an_epoch_whose_last_chunk_is_short(self):
+        write_data(self.data, train=261)
+        self.assert_follows_the_cpu("--hidden 40 --batch 2 --epochs 2 --lr 0.01 --activation tanh")
+
 
 class ChoiceOfEngine(Gpu):
     def test_resident_is_the_default(self):

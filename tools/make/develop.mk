@@ -133,5 +133,7 @@ sanitize: $(BUILD)/train_mlp data-if-missing ## run each engine under compute-sa
 	    [ $$tool = memcheck ] || check="$(COMPUTE_SANITIZER) --tool $$tool --error-exitcode 1 $(SHORT_RUN:$(BUILD)/%=$(BUILD)/racecheck/%)"; \
 	    $$check --engine resident $(ARGUMENTS); \
 	    $$check --engine resident --batch 64 --optimizer momentum $(ARGUMENTS); \
+	    $$check --engine resident --batch 64 --optimizer momentum --hidden 128 $(ARGUMENTS); \
+	    MLPC_GPU_LIMITS=sm_75 $$check --engine layers --batch 256 $(ARGUMENTS); \
 	    MLPC_GPU_LIMITS=sm_75 $$check --engine resident $(ARGUMENTS); \
 	done
