@@ -89,28 +89,34 @@ __global__ static void scale_basis_kernel(Basis b, const float *deviations) {
     if (i < basis_inputs(&b)) b.scales[i] = coefficient_scale(deviations, i, basis_inputs(&b));
 }
 
-// The units' weights on the pixels, and their biases, from those on the coefficients. A thread takes one pixel of
-// several units, and sums the waves there. The threads past the last pixel take the biases.
+// The units' weights on the pixels, and their biases, from those on the coefficients. A block takes 32 pixels of
+// several units. Its warps share the waves, and then each adds up one unit's parts. One more pixel stands for the bias.
 const int FOLDED_UNITS = 8;
 __global__ static void fold_kernel(float *w_out, float *bias_out, const float *w, const float *bias, int units,
                                    Basis b) {
-    int first = (int)blockIdx.x * FOLDED_UNITS, count = min(FOLDED_UNITS, units - first), inputs = basis_inputs(&b);
-    int size = b.height * b.width, pixels = b.channels * size, pixel = (int)(blockIdx.y * blockDim.x + threadIdx.x);
+    __shared__ float parts[FOLDED_UNITS][FOLDED_UNITS][32];
+    int first = (int)blockIdx.y * FOLDED_UNITS, count = min(FOLDED_UNITS, units - first), inputs = basis_inputs(&b);
+    int size = b.height * b.width, pixels = b.channels * size, pixel = (int)(blockIdx.x * 32 + threadIdx.x);
+    int warp = (int)threadIdx.y;
     w += (size_t)first * inputs;
-    if (int j = pixel - pixels; j >= 0) {
-        if (j < count) bias_out[first + j] = folded_bias(bias[first + j], w + (size_t)j * inputs, &b);
-        return;
-    }
+    float sums[FOLDED_UNITS] = {};
+    auto add = [&](int input, float wave) {
+        for (int j = 0; j < FOLDED_UNITS; j++)
+            sums[j] += w[min(j, count - 1) * inputs + input] * b.scales[input] * wave;
+    };
     const float *down = b.down + (size_t)(pixel % size / b.width) * b.downs;
     const float *across = b.across + (size_t)(pixel % b.width) * b.acrosses;
-    float sums[FOLDED_UNITS] = {};
 #pragma unroll 4
-    for (int i = 0, at = pixel / size * b.count; i < b.count; i++, at++) {
-        float wave = b.scales[at] * down[b.frequencies[i].down] * across[b.frequencies[i].across];
-        for (int j = 0; j < FOLDED_UNITS; j++) sums[j] += w[min(j, count - 1) * inputs + at] * wave;
-    }
-    for (int j = 0; j < FOLDED_UNITS; j++)
-        if (j < count) w_out[(size_t)(first + j) * pixels + pixel] = sums[j];
+    for (int i = warp; i < (pixel < pixels ? b.count : 0); i += FOLDED_UNITS)
+        add(pixel / size * b.count + i, down[b.frequencies[i].down] * across[b.frequencies[i].across]);
+#pragma unroll 4
+    for (int i = warp; i < (pixel == pixels ? inputs : 0); i += FOLDED_UNITS) add(i, -b.means[i]);
+    for (int j = 0; j < FOLDED_UNITS; j++) parts[j][warp][threadIdx.x] = sums[j];
+    __syncthreads(); // every warp's parts are in
+    float sum = 0;
+    for (const auto &part : parts[warp]) sum += part[threadIdx.x];
+    if (warp < count && pixel < pixels) w_out[(size_t)(first + warp) * pixels + pixel] = sum;
+    if (warp < count && pixel == pixels) bias_out[first + warp] = bias[first + warp] + sum;
 }
 
 // Ends a run with a basis: folds the first layer of `params`, on the device. That counts as training.
@@ -123,9 +129,9 @@ static inline Model fold_basis(Run *run, const float *params, Arena *arena, Stop
     cudaFuncAttributes attributes;
     CUDA_CHECK(cudaFuncGetAttributes(&attributes, fold_kernel)); // loads its code before the clock starts
     run->progress.train_ms += time_on_gpu(stopwatch, arena->stream, [&] {
-        dim3 grid(ceil_div(to->width[1], FOLDED_UNITS), ceil_div(to->width[0] + FOLDED_UNITS, 128));
-        fold_kernel<<<grid, 128, 0, arena->stream>>>(layer, layer + to->bias[0], params, params + from->bias[0],
-                                                     to->width[1], *b);
+        dim3 grid(ceil_div(to->width[0] + 1, 32), ceil_div(to->width[1], FOLDED_UNITS)), block(32, FOLDED_UNITS);
+        fold_kernel<<<grid, block, 0, arena->stream>>>(layer, layer + to->bias[0], params, params + from->bias[0],
+                                                       to->width[1], *b);
     });
     CUDA_CHECK(cudaGetLastError());
     if (run->options.save) copy_and_wait(folded.params, layer, to->weight[1], arena->stream);

@@ -143,7 +143,7 @@ static inline Model model_on_pixels(const Model *model, const Basis *b) {
 }
 
 // What subtracting the means does to the sum of a unit with weights w (inputs).
-HOST_DEVICE static inline float folded_bias(float bias, const float *w, const Basis *b) {
+static inline float folded_bias(float bias, const float *w, const Basis *b) {
     for (int i = 0; i < basis_inputs(b); i++) bias -= w[i] * b->scales[i] * b->means[i];
     return bias;
 }
