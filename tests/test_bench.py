@@ -56,7 +56,7 @@ class Commands(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder:
             done = self.bench("recipes", "--recipes", "99", "--seeds-99", "3", "--chart", f"{folder}/chart.svg")
             self.assertEqual(len(ElementTree.parse(f"{folder}/chart.svg").findall("{*}circle")), 1)
-        self.assertRegex(done.stdout, r"mlp.c +\| +3 +\| +93.020 +\| +0.010 +\| +93.010 +\| +302.00")
+        self.assertRegex(done.stdout, r"mlp.c +\| +3 +\| +94.020 +\| +0.010 +\| +94.010 +\| +402.00")
         self.assertRegex(done.stdout, r"PyTorch +\| +not installed")
 
     def test_the_grid_is_drawn_with_both_engines(self):

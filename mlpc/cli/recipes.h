@@ -11,14 +11,14 @@ typedef struct {
 
 // clang-format off
 static const Recipe RECIPES[] = {
-    {"98", "--basis 95 --hidden 160 --batch 512 --epochs 2 --focus 1 --optimizer adam --lr 0.09 --warmup 45 "
+    {"98", "--basis 95 --hidden 159 --batch 512 --epochs 2 --focus 1 --optimizer adam --lr 0.09 --warmup 45 "
            "--label-smoothing 0.25"},
     {"99", "--basis 95 --hidden 1280 --batch 384 --epochs 6 --focus 1 --optimizer adamw --lr 0.025 --warmup 65 "
            "--weight-decay 0.015 --label-smoothing 0.2 --augment affine --distortion 1.7 --fade 0.3 --sharpen 0.3"},
     {"99.5", "--basis 192 --hidden 1024,512 --batch 1536 --epochs 70 --focus 1 --optimizer adamw --lr 0.006 "
              "--warmup 200 --weight-decay 0.1 --augment elastic --distortion 1.3 --fade 0.85 --sharpen 0.6"},
-    {"best", "--basis 256 --hidden 2048,1024,512 --batch 2048 --epochs 800 --focus 1 --optimizer adamw --lr 0.003 "
-             "--warmup 300 --weight-decay 0.1 --augment elastic --distortion 1.7 --fade 0.85 --sharpen 0.6"},
+    {"best", "--basis 256 --hidden 2048,1024,512 --batch 2048 --epochs 820 --focus 1 --optimizer adamw --lr 0.0027 "
+             "--warmup 300 --weight-decay 0.1 --augment elastic --distortion 1.8 --fade 0.85 --sharpen 0.6"},
 };
 // clang-format on
 

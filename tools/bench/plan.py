@@ -174,5 +174,5 @@ RECIPES = {
     "98": Recipe((1024,), 1000, 2, 0.05, basis=95, smoothing=0.25, weight_decay=0, warmup=0.25),
     "99": Recipe((2048,), 1000, 7, 0.03, 1.7, fade=0.3, sharpen=0.3, basis=95, smoothing=0.2, weight_decay=0.015),
     "99.5": Recipe((1024, 512), 3000, 70, 0.007, 2.6, 47, fade=0.85, sharpen=0.6, basis=192, weight_decay=0.1),
-    "best": Recipe((2048, 1024, 512), 2000, 800, 0.003, 3.4, 61, fade=0.85, sharpen=0.6, basis=256, weight_decay=0.1),
+    "best": Recipe((2048, 1024, 512), 2000, 820, 0.0027, 3.6, 65, fade=0.85, sharpen=0.6, basis=256, weight_decay=0.1),
 }

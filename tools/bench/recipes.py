@@ -17,8 +17,8 @@ from .machine import describe
 from .plan import RECIPES
 from .report import Result, cell, finish, log, ratio, save_chart, times
 
-FIRST_SEED = 301  # seeds below it are for tuning
-SEEDS = {"98": 20, "99": 20, "99.5": 10, "best": 5}
+FIRST_SEED = 401  # seeds below it are for tuning
+SEEDS = {"98": 20, "99": 20, "99.5": 10, "best": 10}
 SLOW_PEER_SEEDS = {"99.5": 3, "best": 1}
 
 
