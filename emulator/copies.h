@@ -63,19 +63,32 @@ cudaError_t enqueue_work(cudaStream_t stream, const char *name, const vector<Spa
 
 using namespace emulator;
 
-cudaError_t cudaFreeAsync(void *memory, cudaStream_t stream) {
-    Lock lock(device_mutex);
+static cudaError_t release(void *memory, cudaStream_t stream, bool pinned) {
     const Region *region = region_near((uintptr_t)memory);
     if (!memory) return cudaSuccess;
     if (!region || !in_arena(region->begin) || region->begin != (uintptr_t)memory || region->space == FREED)
-        return refuse(cudaErrorInvalidValue, "cudaFree is given what cudaMalloc did not return, or is freed already");
+        return refuse(cudaErrorInvalidValue,
+                      pinned ? "cudaFreeHost is given what cudaMallocHost did not return, or is freed already"
+                             : "cudaFree is given what cudaMalloc did not return, or is freed already");
+    if (pinned != (region->space == PINNED))
+        return refuse(cudaErrorInvalidValue, pinned ? "cudaFreeHost is given device memory; use cudaFree"
+                                                    : "cudaFree is given pinned memory; use cudaFreeHost");
     if (capture_of(stream) && !trial.stream) return cudaSuccess; // each launch of the graph will use it again
     return enqueue(stream, "cudaFreeAsync", [=] { deallocate(memory); });
+}
+cudaError_t cudaFreeAsync(void *memory, cudaStream_t stream) {
+    Lock lock(device_mutex);
+    return release(memory, stream, false);
 }
 cudaError_t cudaFree(void *memory) {
     Lock lock(device_mutex);
     if (cudaError_t error = outside_capture(__func__)) return error;
-    return wait_for_device(), cudaFreeAsync(memory, nullptr);
+    return wait_for_device(), release(memory, nullptr, false);
+}
+cudaError_t cudaFreeHost(void *memory) {
+    Lock lock(device_mutex);
+    if (cudaError_t error = outside_capture(__func__)) return error;
+    return wait_for_device(), release(memory, nullptr, true);
 }
 
 cudaError_t cudaMemset2DAsync(void *to, size_t pitch, int byte, size_t width, size_t height, cudaStream_t stream) {
@@ -109,6 +122,11 @@ cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_
     if (!why.empty()) return refuse(cudaErrorInvalidValue, "a copy's destination " + why);
     why = why_not(from, from_pitch * (height - 1) + width, side(cudaMemcpyDeviceToHost));
     if (!why.empty()) return refuse(cudaErrorInvalidValue, "a copy's source " + why);
+    if (const Region *variable = symbol_at((uintptr_t)to); variable && variable->by_name_only)
+        stop("a copy's destination " + misused_name(*variable) + caller());
+    if (const Region *variable = symbol_at((uintptr_t)from);
+        variable && variable->by_name_only && differs_on_host(*variable, (uintptr_t)from, width))
+        stop("a copy's source " + misused_name(*variable) + caller());
     const Region *destination = region_near((uintptr_t)to);
     bool comes_back = !destination || destination->space == PINNED;
     vector<Span> spans = {{"", from, width, true, false, height, from_pitch},

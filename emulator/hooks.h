@@ -34,10 +34,9 @@ __attribute__((noinline)) static Region *find_region(uintptr_t address, size_t s
     return nullptr;
 }
 
-// On a GPU the host has a copy of its own of each such variable, which is right until either is written.
 static void touch_symbol(Region &region, uintptr_t address, size_t size, bool writes, uintptr_t pc) {
     if (region.space == MANAGED) use_on_host(region, address, size, writes, pc);
-    else if (writes || region.written)
+    else if (writes || differs_on_host(region, address, size))
         fault((writes ? "writes " : "reads ") + region.name +
                   ", which in host code is not the device's variable; use " +
                   (writes ? "cudaMemcpyToSymbol" : "cudaMemcpyFromSymbol"),

@@ -23,6 +23,7 @@ struct Region {
     Space space;
     bool read_only;
     bool by_name_only;    // a __device__ or __constant__ variable, whose address the host has not been told
+    bool is_const;        // such a variable that is declared const
     bool written;         // by anything
     bool unset;           // nothing has written to it since cudaMalloc
     bool copied_to;       // by anything but a kernel
@@ -157,14 +158,22 @@ static Region *symbol_at(uintptr_t address) {
     return found == symbols.end() ? nullptr : *found;
 }
 
-int add_symbol(const char *name, const volatile void *data, size_t bytes, bool constant, bool managed) {
+int add_symbol(const char *name, const volatile void *data, size_t bytes, bool constant, bool managed, bool is_const) {
     Region &region = add_region(name, constant ? CONSTANT : managed ? MANAGED : GLOBAL, data, bytes, 0, 0);
-    region.read_only = constant, region.by_name_only = !managed;
+    region.read_only = constant, region.by_name_only = !managed, region.is_const = is_const;
     symbols.push_back(&region);
     uintptr_t end = std::max(symbols_begin + symbols_bytes, region.begin + bytes);
     symbols_begin = symbols_bytes ? std::min(symbols_begin, region.begin) : region.begin;
     symbols_bytes = end - symbols_begin;
     return 0;
+}
+
+// On a GPU the host has a copy of its own of each such variable. It holds zeros, whatever the initializer, unless the
+// variable is const.
+static bool differs_on_host(const Region &variable, uintptr_t address, size_t bytes) {
+    const char *from = (const char *)address;
+    bytes = std::min(bytes, variable.begin + variable.bytes - address);
+    return variable.written || (!variable.is_const && std::any_of(from, from + bytes, [](char byte) { return byte; }));
 }
 
 static string misused_name(const Region &variable) {

@@ -92,7 +92,7 @@ class Calls(Emulated):
     name = "calls"
 
     def test_right_uses_raise_no_alarm(self):
-        self.assert_prints({"attributes": "256 256 64 0", "symbols": "9 3 11", "own_stream": "8", "references": "7"})
+        self.assert_prints({"attributes": "256 256 64 4", "symbols": "9 3 11", "own_stream": "8", "references": "7"})
 
     def test_they_return_cudas_codes(self):
         for case, code in {
@@ -103,6 +103,9 @@ class Calls(Emulated):
             "symbol_address": "cudaErrorInvalidSymbol",
             "symbol_allocated": "cudaErrorInvalidSymbol",
             "symbol_copied": "cudaErrorInvalidValue",
+            "free_pinned": "cudaErrorInvalidValue",
+            "free_host": "cudaSuccess",
+            "free_host_managed": "cudaErrorInvalidValue",
             "narrow_pitch": "cudaErrorInvalidPitchValue",
         }.items():
             with self.subTest(case):
@@ -120,6 +123,9 @@ class Calls(Emulated):
                 "destroyed_stream": "stream was never created, or has been destroyed\nat .*calls.cu",
                 "no_stream": "stream was never created",
                 "symbol_written": "writes table, which in host code is not.*cudaMemcpyToSymbol",
+                "initializer_read": "reads factor, which in host code is not.*cudaMemcpyFromSymbol",
+                "initializer_copied": "source is the name table",
+                "symbol_filled": "destination is the name table",
                 "managed_too_soon": "reads total while add may still be writing",
                 "time_destroyed": "event was never created, or has been destroyed",
             }
@@ -129,9 +135,9 @@ class Calls(Emulated):
     def test_a_division_by_zero_names_its_thread(self):
         self.assert_faults({"by_zero": r"divide, thread \(0,0,0\).*divides an integer by 0"})
 
-    def test_the_host_may_read_a_device_variable_until_the_device_changes_it(self):
+    def test_the_host_may_read_a_device_variable_only_while_it_is_zero(self):
         done = self.start("symbol_read", code=1)
-        self.assertEqual(done.stdout, "1")
+        self.assertEqual(done.stdout, "0")
         self.assertIn("use cudaMemcpyFromSymbol", done.stderr)
 
     def test_only_device_code_has_cuda_arch_and_lines_keep_their_numbers(self):

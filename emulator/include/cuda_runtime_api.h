@@ -252,7 +252,7 @@ cudaError_t cudaMallocPitch(T **memory, size_t *pitch, size_t width, size_t heig
 }
 cudaError_t cudaFree(void *memory);
 cudaError_t cudaFreeAsync(void *memory, cudaStream_t stream);
-inline cudaError_t cudaFreeHost(void *memory) { return cudaFree(memory); }
+cudaError_t cudaFreeHost(void *memory);
 
 cudaError_t cudaMemsetAsync(void *to, int byte, size_t bytes, cudaStream_t stream = nullptr);
 cudaError_t cudaMemset2DAsync(void *to, size_t pitch, int byte, size_t width, size_t height,
@@ -306,10 +306,9 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attributes, Kernel *kernel
     return *attributes = emulator::attributes_of((const void *)kernel), cudaSuccess;
 }
 template <class Kernel>
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, Kernel kernel, int threads,
-                                                          size_t shared_bytes) {
-    bool fits = threads <= emulator::attributes_of((const void *)kernel).maxThreadsPerBlock;
-    return *blocks = fits ? emulator::blocks_per_sm(threads, shared_bytes) : 0, cudaSuccess;
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, Kernel, int threads, size_t shared_bytes) {
+    // As on a GPU, the kernel's __launch_bounds__ do not come into it.
+    return *blocks = threads <= 1024 ? emulator::blocks_per_sm(threads, shared_bytes) : 0, cudaSuccess;
 }
 template <class Kernel>
 cudaError_t cudaOccupancyMaxPotentialBlockSize(int *blocks, int *threads, Kernel kernel, size_t shared_bytes = 0,

@@ -33,7 +33,11 @@ bool in_kernel();
 // ---- Memory ----
 
 void add_shared(const char *name, const volatile void *data, size_t bytes, size_t row_length, size_t margin);
-int add_symbol(const char *name, const volatile void *data, size_t bytes, bool constant, bool managed);
+int add_symbol(const char *name, const volatile void *data, size_t bytes, bool constant, bool managed,
+               bool is_const = true);
+inline int add_symbol(const char *name, volatile void *data, size_t bytes, bool constant, bool managed) {
+    return add_symbol(name, data, bytes, constant, managed, false);
+}
 int name_dynamic_shared(const char *name);
 void name_next_allocation(const char *name);
 const size_t DYNAMIC_MARGIN = 64 << 10;

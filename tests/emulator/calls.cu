@@ -5,6 +5,8 @@
 __device__ int table[4] = {1, 2, 3, 4};
 __device__ int *table_address = table;
 __constant__ int factor = 9;
+__constant__ const int fixed[2] = {8, 9};
+__device__ int blank[4];
 __constant__ __device__ int both;
 __managed__ __device__ int total;
 template <class T>
@@ -19,7 +21,7 @@ __global__ void __launch_bounds__(256) number(int *x) { x[threadIdx.x] = (int)bl
 __global__ void count(Counter &counter, const int &by) { counter.value += by; }
 __global__ void divide(int *x, int by) { x[0] /= by; }
 __global__ void shift(int *x, int by) { x[0] <<= by; }
-__global__ void bump_table() { table[0]++; }
+__global__ void bump_blank() { blank[0]++; }
 __global__ void histogram(int *x) {
     __shared__ int bins[4];
     x[threadIdx.x] = atomicAdd(&bins[threadIdx.x % 4], 1);
@@ -45,7 +47,7 @@ static void ask_about_a_kernel() {
 
 static void use_symbols() {
     int seven = 7, back, *asked, *told;
-    cudaMemcpy(x, &factor, sizeof factor, cudaMemcpyHostToDevice); // the host's copy has the initial value
+    cudaMemcpy(x, fixed + 1, sizeof *x, cudaMemcpyHostToDevice); // only a const one has its value on the host
     cudaMemcpyToSymbol(factor, &seven, sizeof seven);
     cudaMemcpyFromSymbol(&back, (const void *)table, sizeof back, 2 * sizeof back);
     cudaGetSymbolAddress((void **)&asked, factor);
@@ -129,6 +131,11 @@ int main(int, char **arguments) {
     if (what == "symbol_address") cudaMemcpyToSymbol(&factor, on_host, sizeof factor), print_error();
     if (what == "symbol_allocated") cudaMemcpyToSymbol(*x, on_host, sizeof *x), print_error();
     if (what == "symbol_copied") cudaMemcpy(table, on_host, sizeof table, cudaMemcpyHostToDevice), print_error();
+    int *pinned;
+    cudaMallocHost(&pinned, sizeof *pinned);
+    if (what == "free_pinned") cudaFree(pinned), print_error();
+    if (what == "free_host") cudaFreeHost(pinned), print_error();
+    if (what == "free_host_managed") cudaFreeHost(x), print_error();
     if (what == "narrow_pitch") cudaMemcpy2D(x, 64, on_host, 8, 32, 4, cudaMemcpyHostToDevice), print_error();
 
     if (what == "symbol_passed") cudaMemcpyToSymbol(table, on_host, sizeof table), add<<<1, 1>>>(x, table);
@@ -136,7 +143,10 @@ int main(int, char **arguments) {
     if (what == "host_reference") count<<<1, 1>>>(*(Counter *)x, on_host[0]);
     if (what == "deduced_reference") clear<<<1, 1>>>(*x);
     if (what == "symbol_template") cudaMemcpyToSymbol(of_any_type<int>, on_host, sizeof(int));
-    if (what == "symbol_read") printf("%d", table[0]), bump_table<<<1, 1>>>(), printf("%d", table[0]);
+    if (what == "symbol_read") printf("%d", blank[0]), bump_blank<<<1, 1>>>(), printf("%d", blank[0]);
+    if (what == "initializer_read") printf("%d", factor);
+    if (what == "initializer_copied") cudaMemcpy(x, table, sizeof table, cudaMemcpyHostToDevice);
+    if (what == "symbol_filled") cudaMemcpy(table, x, sizeof table, cudaMemcpyDeviceToHost);
     if (what == "symbol_written") table[1] = 5;
     if (what == "managed_too_soon") add<<<1, 1>>>(&total, x), printf("%d", total);
     if (what == "unset_bins") histogram<<<1, 32>>>(x);
