@@ -113,6 +113,10 @@ class CpuFlags(Cpu):
         write_data(self.data, train=20, test=1, size=(64, 64))  # a squared norm of 4096 pixels x 0.077
         self.assertAlmostEqual(self.result("--steps 0 --hidden 4")["lr"], 0.8 * 75 / 315, delta=0.01)
 
+    def test_layers_of_tanh_get_a_lower_rate_under_plain_sgd(self):
+        for arguments, rate in (("8", 0.8), ("8,8", 0.4), ("8,8,8,8", 0.2), ("8,8 --optimizer momentum", 0.08)):
+            self.assertEqual(self.result(f"--activation tanh --hidden {arguments} --steps 0")["lr"], rate)
+
     def test_a_recipes_rate_does_not_outlive_its_optimizer_depth_or_batch(self):
         def rates(arguments):
             return [(run["lr"], run["weight_decay"]) for run in self.results(f"--steps 0 --hidden 8 {arguments}")]

@@ -10,10 +10,12 @@
 enum { LOADED_SLOWDOWN = 20 };
 
 // Steady SGD needs a rate below about 1 / curvature. The curvature grows with the squared norm of an input (75 on
-// MNIST) and with the depth, and a small batch adds noise.
+// MNIST) and with the depth, and a small batch adds noise. Layers of tanh pass on more of a change than ReLU's, and
+// once plain SGD has driven them into saturation they stay there.
 static inline double default_learning_rate(const Settings *settings, const Data *data) {
     Optimizer optimizer = optimizer_of(settings);
-    double rate = optimizer.rate * fmin(1, 2.0 / settings->hidden.count);
+    double easy_layers = settings->activation == ACT_TANH && settings->optimizer == SGD ? 1 : 2;
+    double rate = optimizer.rate * fmin(1, easy_layers / settings->hidden.count);
     if (optimizer.stride != BY_GRADIENT) return rate;
     return rate * fmin(1, settings->batch / 32.0) * (settings->basis ? 1 : 75 / fmax(75, data->squared_norm));
 }
