@@ -75,7 +75,9 @@ class Ranks(Trainer):
         with subprocess.Popen(command, cwd=self.folder, env=env, text=True, **streams) as job:
             try:
                 log, deadline = self.folder / "log.csv", time.monotonic() + 60
-                while not (log.exists() and log.stat().st_size) and job.poll() is None and time.monotonic() < deadline:
+                while job.poll() is None and time.monotonic() < deadline:
+                    if log.exists() and log.read_text().count("\n") > 1:  # the header comes before any step
+                        break
                     time.sleep(0.02)
                 pid = int((self.folder / f"pid{rank}").read_text())
                 with contextlib.suppress(ProcessLookupError):  # then the job's errors say why
