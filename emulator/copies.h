@@ -80,16 +80,13 @@ cudaError_t cudaFreeAsync(void *memory, cudaStream_t stream) {
     Lock lock(device_mutex);
     return release(memory, stream, false);
 }
-cudaError_t cudaFree(void *memory) {
+static cudaError_t wait_and_release(void *memory, const char *call, bool pinned) {
     Lock lock(device_mutex);
-    if (cudaError_t error = outside_capture(__func__)) return error;
-    return wait_for_device(), release(memory, nullptr, false);
+    if (cudaError_t error = outside_capture(call)) return error;
+    return wait_for_device(), release(memory, nullptr, pinned);
 }
-cudaError_t cudaFreeHost(void *memory) {
-    Lock lock(device_mutex);
-    if (cudaError_t error = outside_capture(__func__)) return error;
-    return wait_for_device(), release(memory, nullptr, true);
-}
+cudaError_t cudaFree(void *memory) { return wait_and_release(memory, __func__, false); }
+cudaError_t cudaFreeHost(void *memory) { return wait_and_release(memory, __func__, true); }
 
 cudaError_t cudaMemset2DAsync(void *to, size_t pitch, int byte, size_t width, size_t height, cudaStream_t stream) {
     Lock lock(device_mutex);
