@@ -147,7 +147,7 @@ template <class T, int SIZE>
 __device__ void start_last_weights(const Products &g, T *to, int n) {
     int col = threadIdx.x * PIECE<T> % SIZE;
 #pragma unroll 1
-    for (int c = threadIdx.x * PIECE<T> / SIZE; c < (g.classes + 15 & ~15); c += BLOCK * PIECE<T> / SIZE)
+    for (int c = threadIdx.x * PIECE<T> / SIZE; c < round_up_16(g.classes); c += BLOCK * PIECE<T> / SIZE)
         start_copy(to + c * (SIZE + PIECE<T>)+col, (T *)four_at<T>(g.last_weights, c, n + col), PIECE<T>, true);
     __pipeline_commit();
 }
@@ -156,7 +156,7 @@ __device__ void start_last_weights(const Products &g, T *to, int n) {
 template <class T, int SIZE>
 __device__ void make_logit_part(const Products &g, const float *rows, const T *w, int m, int n) {
     const int LDX = Part<SIZE>::LD * sizeof(float) / sizeof(T), LDW = SIZE + PIECE<T>;
-    int classes = g.classes + 15 & ~15, M = g.at[0].M + 15 & ~15;
+    int classes = round_up_16(g.classes), M = round_up_16(g.at[0].M);
     float *part = g.logit_parts + ((size_t)((unsigned)n / SIZE) * M + m) * classes;
 #pragma unroll 1
     for (int c = 0; c < classes && m < M; c += 16)

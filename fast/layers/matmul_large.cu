@@ -58,7 +58,7 @@ __global__ static void __launch_bounds__(BLOCK + 32, 2)
     Finisher<uint16_t, LAYOUT, BOX> finisher;
     if (LAYOUT != WEIGHT_GRADIENT && !p.c.at) finisher.load(g, p, t.m, t.n);
     auto last_weights = [&](int j) {
-        return (uint16_t *)(shared + g.last_weights_at) + j * (g.classes + 15 & ~15) * LD;
+        return (uint16_t *)(shared + g.last_weights_at) + j * round_up_16(g.classes) * LD;
     };
     for (int j = 0; j < 2 && LAYOUT == FORWARD; j++)
         if (j < across && t.n + j * BOX < p.N) start_last_weights<uint16_t, BOX>(g, last_weights(j), t.n + j * BOX);

@@ -31,6 +31,8 @@ struct Product {
 // that column of the weight gradient is the bias gradient.
 HOST_DEVICE inline int ones_column(int inputs) { return (inputs + 7) / 8 * 8; }
 
+__device__ inline int round_up_16(int n) { return (n + 15) & ~15; } // quicker than round_up(), which divides
+
 // A block makes rows x cols sums, over `length` of K, which is in `splits` parts. It loads `stages` slices ahead.
 struct Tiling {
     bool wgmma;

@@ -101,8 +101,8 @@ __global__ static void fold_kernel(float *w_out, float *bias_out, const float *w
     w += (size_t)first * inputs;
     float sums[FOLDED_UNITS] = {};
     auto add = [&](int input, float wave) {
-        for (int j = 0; j < FOLDED_UNITS; j++)
-            sums[j] += w[min(j, count - 1) * inputs + input] * b.scales[input] * wave;
+        wave *= b.scales[input];
+        for (int j = 0; j < FOLDED_UNITS; j++) sums[j] += w[min(j, count - 1) * inputs + input] * wave;
     };
     const float *down = b.down + (size_t)(pixel % size / b.width) * b.downs;
     const float *across = b.across + (size_t)(pixel % b.width) * b.acrosses;

@@ -64,14 +64,17 @@ static Choice choose(const Run *run, int most_blocks, const Plan &rival) {
                            holds_for_every_step(run, [&](Hyperparams h) { return h.optimizer == settings->optimizer; });
     Choice c = {};
     if (HAS_ASYNC_STORES && gpu.arch >= 90 && gpu.arch < 120 && blocks <= CLUSTER_BLOCKS && passes <= 2) {
-        if (passes == 2 && plain && classes <= 16) c = variant<2, 1, true, true, 2>(2);
-        else if (passes == 2 && !(is_compiled_for && classes <= 16)) c = {};
-        else if (passes == 2 && blocks <= CLUSTER_BLOCKS / 2) c = variant<2, 1, false, true, 2, true>(2);
-        else if (passes == 2) c = variant<2, 1, false, true, 2>(2);
-        else if (plain && classes <= 16 && batch <= 16) c = variant<1, 1, true, true>(1);
-        else if (plain && classes <= 16) c = variant<2, 1, true, true>(1);
-        else if (plain && classes <= 64) c = variant<2, 4, true, true>(1);
-        else if (is_compiled_for && classes <= 16) c = variant<2, 1, false, true>(1);
+        if (plain && classes <= 16) {
+            if (batch <= 16) c = variant<1, 1, true, true>(1);
+            else if (passes == 1) c = variant<2, 1, true, true>(1);
+            else c = variant<2, 1, true, true, 2>(2);
+        } else if (plain && classes <= 64 && passes == 1) {
+            c = variant<2, 4, true, true>(1);
+        } else if (is_compiled_for && classes <= 16) {
+            if (passes == 1) c = variant<2, 1, false, true>(1);
+            else if (blocks <= CLUSTER_BLOCKS / 2) c = variant<2, 1, false, true, 2, true>(2);
+            else c = variant<2, 1, false, true, 2>(2);
+        }
         if (c.function) c = if_cluster_fits(c);
     }
     blocks = max_int(blocks, 32 * passes / HEAD_WARPS); // every image needs an owner
