@@ -19,7 +19,6 @@ from .report import Result, cell, finish, log, ratio, save_chart, times
 
 FIRST_SEED = 401  # seeds below it are for tuning
 SEEDS = {"98": 20, "99": 20, "99.5": 10, "best": 10}
-SLOW_PEER_SEEDS = {"99.5": 3, "best": 1}
 
 
 def summary(result: Result) -> Result:
@@ -82,11 +81,7 @@ def main(argv: Sequence[str]) -> int:
         return 1
 
     seeds = {name: range(FIRST_SEED, FIRST_SEED + getattr(options, f"seeds_{name}")) for name in options.recipes}
-    jobs = {
-        name: replace(RECIPES[name], seeds=tuple(seeds[name][: SLOW_PEER_SEEDS.get(name)]))
-        for name in seeds
-        if "torch" in options.peers
-    }
+    jobs = {name: replace(RECIPES[name], seeds=tuple(seeds[name])) for name in seeds if "torch" in options.peers}
     theirs = pool.run(list(jobs.values()), options.data, options.processes or machine.processes)
     outcomes = {job.title: result for job, result in theirs.items()}
     rows = []
