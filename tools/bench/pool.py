@@ -95,6 +95,10 @@ def run_wave(groups: Sequence[Sequence[Job]], data: Path) -> dict[Job, Result]:
             for job in worker.jobs:
                 results[job] = worker.measure()
                 progress(job.title, results[job])
+        for worker in workers:
+            worker.pipe.close()  # it ends by itself, so that its framework can clean up
+        for worker in workers:
+            worker.process.join(timeout=30)
     finally:
         for worker in workers:
             worker.process.kill()
