@@ -88,6 +88,14 @@ static cudaError_t wait_and_release(void *memory, const char *call, bool pinned)
 cudaError_t cudaFree(void *memory) { return wait_and_release(memory, __func__, false); }
 cudaError_t cudaFreeHost(void *memory) { return wait_and_release(memory, __func__, true); }
 
+cudaError_t cudaDeviceReset() {
+    cudaError_t error = cudaDeviceSynchronize();
+    Lock lock(device_mutex);
+    for (auto &each : regions())
+        if (in_arena(each.second.begin)) deallocate((void *)each.second.begin);
+    return error;
+}
+
 cudaError_t cudaMemset2DAsync(void *to, size_t pitch, int byte, size_t width, size_t height, cudaStream_t stream) {
     Lock lock(device_mutex);
     if (!width || !height) return cudaSuccess;

@@ -106,6 +106,9 @@ class Calls(Emulated):
             "free_pinned": "cudaErrorInvalidValue",
             "free_host": "cudaSuccess",
             "free_host_managed": "cudaErrorInvalidValue",
+            "reset_afresh": "cudaSuccess",
+            "reset_copy": "cudaErrorInvalidValue",
+            "reset_free": "cudaErrorInvalidValue",
             "narrow_pitch": "cudaErrorInvalidPitchValue",
         }.items():
             with self.subTest(case):
@@ -122,6 +125,7 @@ class Calls(Emulated):
                 "two_threads": "race between streams",
                 "destroyed_stream": "stream was never created, or has been destroyed\nat .*calls.cu",
                 "no_stream": "stream was never created",
+                "reset_kernel": "freed",
                 "symbol_written": "writes table, which in host code is not.*cudaMemcpyToSymbol",
                 "initializer_read": "reads factor, which in host code is not.*cudaMemcpyFromSymbol",
                 "initializer_copied": "source is the name table",

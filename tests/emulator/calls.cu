@@ -115,6 +115,16 @@ static void time_a_kernel(const std::string &what) {
     cudaEventElapsedTime(&ms, start, end), print_error();
 }
 
+static void use_after_reset(const std::string &what) {
+    int *old, back = 0;
+    cudaMalloc(&old, sizeof *old), cudaMemset(old, 0, sizeof *old), cudaDeviceReset();
+    if (what == "reset_copy") cudaMemcpy(&back, old, sizeof back, cudaMemcpyDeviceToHost);
+    if (what == "reset_free") cudaFree(old);
+    if (what == "reset_kernel") add<<<1, 1>>>(old, old), cudaDeviceSynchronize();
+    if (what == "reset_afresh") cudaMallocManaged(&x, sizeof *x), number<<<1, 1>>>(x), cudaDeviceSynchronize();
+    print_error();
+}
+
 int main(int, char **arguments) {
     std::string what = arguments[1];
     int on_host[64] = {5};
@@ -127,6 +137,7 @@ int main(int, char **arguments) {
     if (what == "own_stream") capture_own_stream();
     if (what == "references") count<<<1, 1>>>(*(Counter *)x, x[1]), cudaDeviceSynchronize(), printf("%d\n", x[0]);
     if (what.find("time") == 0) time_a_kernel(what);
+    if (what.find("reset") == 0) use_after_reset(what);
 
     if (what == "symbol_address") cudaMemcpyToSymbol(&factor, on_host, sizeof factor), print_error();
     if (what == "symbol_allocated") cudaMemcpyToSymbol(*x, on_host, sizeof *x), print_error();
