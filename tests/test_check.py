@@ -112,6 +112,10 @@ class LayersShapes(Checking):
         self.assert_passes("--hidden 256 --batch 32")
         self.assert_passes("--hidden 1024,1024 --batch 512")
 
+    def test_odd_widths_that_are_padded_for_cublas_pass(self):
+        write_data(self.data, train=525, test=10, size=(27, 29), classes=10)
+        self.assert_passes("--hidden 1001,701 --batch 521", env={"MLPC_GPU_LIMITS": "sm_86"})
+
 
 class ThisCard(Resident):
     env = None

@@ -159,6 +159,19 @@ class DrawnRuns:
                 self.assert_moved_alike(start, read_model(self.saved(run, env=env)), wanted)
 
 
+@on(Layers, LayersFp32)
+class AfterCublas:
+    def test_padding_stays_out_of_the_sums_though_its_activations_are_not_0(self):
+        run = "--hidden 901,2101 --batch 521 --epochs 2 --activation sigmoid --optimizer momentum --lr 0.01"
+        for classes in (10, 251):  # with so many, cuBLAS makes the logits too
+            write_data(self.data, train=1042, test=4, size=(27, 29), classes=classes)
+            with self.subTest(classes=classes):
+                start = read_model(self.saved(f"{run} --steps 0", binary="train_mlp_cpu"))
+                wanted = read_model(self.saved(f"{run} --engine plain", binary="train_mlp"))
+                got = read_model(self.saved(run, env={"MLPC_GPU_LIMITS": "sm_86"}))
+                self.assert_moved_alike(start, got, wanted)
+
+
 @on(Host, Gpu)
 class Swaps:
     def test_a_swap_that_a_run_would_not_use_is_refused(self):

@@ -4,6 +4,7 @@
 #include "head.cuh"
 #include "step.cuh"
 
+#include <algorithm>
 #include <utility>
 
 // ---- One step ----
@@ -12,9 +13,8 @@
 // layer's input gradient, which makes only the first layer's dz and reads only the second's weights. So the other
 // layers need not wait for it, and fill the SMs that it leaves idle.
 static void update_layers(Layers *s, const Network *net, int B, const Hyperparams *h) {
-    Products g = begin_products(s, WEIGHT_GRADIENT, h);
-    bool overlaps =
-        s->head && net->shape.layers > 2 && net->shape.layers <= MAX_PRODUCTS && (!s->large || uses_wgmma(s));
+    Products g = begin_products(s, WEIGHT_GRADIENT, h), epilogues = g;
+    bool overlaps = s->head && net->shape.layers > 2 && net->shape.layers <= MAX_PRODUCTS && !uses_cublas(s);
     begin_op(&s->ops, "weight gradients and updates");
     for (int l = net->shape.layers - 1; l >= 0; l--) {
         int K = net->shape.width[l], N = net->shape.width[l + 1];
@@ -26,8 +26,10 @@ static void update_layers(Layers *s, const Network *net, int B, const Hyperparam
         point_at_state(apart ? biases.biases : p.biases, net, net->shape.bias[l]);
         if (apart) add_product(s, &g, biases);
         else p.N = ones_column(K) + 1;
-        add_product(s, &g, p);
+        add_product(s, apart ? &epilogues : &g, p);
+        if (apart && uses_cublas(s)) launch_products(s, &epilogues); // before cuBLAS needs that room again
     }
+    if (epilogues.count) launch_products(s, &epilogues);
     launch_products(s, &g);
 }
 
@@ -121,8 +123,10 @@ static void take_operands(Layers *s, Trainer *t) {
     };
     for (Chunk &chunk : s->prefetcher.chunks)
         fill_ones(chunk.x, s->prefetcher.steps * s->prefetcher.rows, shape->width[0]);
+    size_t most_sums = 0;
     for (int l = 0; l < shape->layers; l++) {
         int K = shape->width[l], N = shape->width[l + 1];
+        most_sums = std::max(most_sums, (size_t)padded(N) * max_int(B, padded(K)));
         s->w[l] = operand(round_up(N, 16), K), s->dz[l] = operand(B, N);
         if (l == 0) continue;
         fill_ones(s->x[l] = operand(B, K), B, K);
@@ -130,6 +134,7 @@ static void take_operands(Layers *s, Trainer *t) {
     }
     size_t parts = s->head ? ceil_div(shape->width[shape->layers - 1], 16) : 0;
     s->logit_parts = take<float>(&t->arena, parts * round_up(B, 16) * round_up(classes, 16));
+    s->cublas_sums = take<float>(&t->arena, uses_cublas(s) ? most_sums : 0);
     s->split_sums = take<float>(&t->arena, MAX_SPLIT_SUMS);
     s->arrivals = take<unsigned>(&t->arena, MAX_SPLIT_TILES);
     s->ops.workspace = take<char>(&t->arena, s->large || t->run->options.kernels.count ? WORKSPACE_BYTES : 0);

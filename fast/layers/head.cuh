@@ -5,8 +5,6 @@
 
 #include "epilogue.cuh"
 
-const int MAX_HEAD_CLASSES = 64;
-
 struct Head {
     const float *logit_parts; // as in Products
     int parts;

@@ -3,7 +3,7 @@
 #define ONLY_FORMULAS
 #include "../../mlpc/gpu/cublas.cuh"
 #include "../../mlpc/gpu/hopper.cuh"
-#include "epilogue.cuh"
+#include "epilogue_alone.cuh"
 #include "tiling.cuh"
 
 const int MAX_STAGES = 14;
@@ -145,6 +145,5 @@ static void matmul_large(Matmul p) {
 VERSION("large", matmul_large, IS_DEFAULT | FUSED | TAKES_FP16 | TAKES_BF16 | NEEDS_SM90A,
         "tiles of up to 128x128 by wgmma and TMA, and an epilogue");
 
-static void matmul_cublaslt(Matmul p) { cublaslt_multiply(p, p.c, p.ldc, FP32, NULL); }
-VERSION("cublaslt", matmul_cublaslt, IS_DEFAULT | FOR_LARGE | TAKES_ALL,
+VERSION("cublaslt", cublaslt_multiply, IS_DEFAULT | FOR_LARGE | TAKES_ALL,
         "NVIDIA's cuBLASLt, which takes large products");

@@ -92,17 +92,7 @@ __global__ static void __launch_bounds__(BLOCK, 2) small_kernel(const __grid_con
         sums.store(box + (share * SIZE + m) * LD + n, LD);
     });
     __syncthreads(); // the warps' sums are in
-    if (p.c.at && !p.given) return store_sums<SIZE>(p, t.m, t.n, box, S::SHARES);
-    if (p.given && blockIdx.y == 0) {
-#pragma unroll
-        for (int i = 0; i < SIZE * SIZE; i += BLOCK) {
-            unsigned row = (i + threadIdx.x) / SIZE, col = threadIdx.x % SIZE;
-            bool inside = (int)row < p.M - t.m && (int)col < p.N - t.n;
-            box[row * LD + col] = inside ? __ldg(p.given + (size_t)(t.m + row) * p.N + t.n + col) : 0;
-        }
-        __syncthreads(); // the given sums have replaced the zeros
-        if (p.c.at) return store_sums<SIZE>(p, t.m, t.n, box, 1);
-    }
+    if (p.c.at) return store_sums<SIZE>(p, t.m, t.n, box, S::SHARES);
     if (LAYOUT == WEIGHT_GRADIENT) wait_before_storing(g, p);
     finisher.template read<S::SHARES>(box);
     if (g.tiling.splits > 1 && !finisher.join_splits(g)) return;

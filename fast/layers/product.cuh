@@ -15,11 +15,11 @@ enum Wait { BEFORE_LOADING, BEFORE_STORING, NEVER };
 //   INPUT_GRADIENT    out = sums * slopes
 //   WEIGHT_GRADIENT   the optimizer moves `weights` and `biases`, and out = the new weights
 // `out` and `slopes` are in the operands' precision, with room for whole fours at the end of a row.
+// With K = 0, another kernel has made the sums, and `a` holds them. A launch has only such products, or none.
 struct Product {
     Operand a, b;
     int M, N, K;
     Operand out, slopes, c;
-    const float *given;            // (M,N): sums that another kernel has made, with K = 0
     const float *bias;             // (N), which `c` gets too
     float *weights[3], *biases[3]; // (M,inputs) and (M): the parameters, and such moments as the optimizer keeps
     int inputs;
@@ -39,7 +39,7 @@ struct Tiling {
     int rows, cols, splits, length, stages;
 };
 
-const int MAX_PRODUCTS = 6;
+const int MAX_PRODUCTS = 6, MAX_HEAD_CLASSES = 64;
 const int MAX_SPLIT_TILES = 256, MAX_SPLIT_SUMS = 1 << 21;
 
 // Only weight gradients come more than one to a launch.
@@ -60,8 +60,9 @@ struct Products {
     Product at[MAX_PRODUCTS];
 };
 
-void launch_small(Products g, cudaStream_t stream); // matmul_small.cu, on any GPU
-void launch_large(Products g, cudaStream_t stream); // matmul_large.cu, by wgmma
+void launch_small(Products g, cudaStream_t stream);     // matmul_small.cu, on any GPU
+void launch_large(Products g, cudaStream_t stream);     // matmul_large.cu, by wgmma
+void launch_epilogue(Products *g, cudaStream_t stream); // epilogue_alone.cuh, with K = 0
 
 inline Products products_of(Matmul p) {
     Products g = {p.layout, p.precision, {}, 1};

@@ -15,6 +15,7 @@ struct Layers {
     Operand w[MAX_LAYERS], x[MAX_LAYERS], dz[MAX_LAYERS], slopes[MAX_LAYERS];
     float *logit_parts, *split_sums; // these three are as in Products
     unsigned *arrivals;
+    float *cublas_sums; // of one product at a time
 };
 inline thread_local Layers layers;
 
@@ -52,15 +53,16 @@ static Products begin_products(const Layers *s, Layout layout, const Hyperparams
 }
 
 static bool uses_wgmma(const Layers *s) { return gpu.has_wgmma && s->ops.precision >= FP16; }
+static bool uses_cublas(const Layers *s) { return s->large && !uses_wgmma(s); }
 
 static void launch_products(const Layers *s, Products *g) {
-    bool any_given = false;
-    for (int i = 0; i < g->count; i++) any_given |= g->at[i].given != NULL;
-    choose_tiling(g, any_given || !uses_wgmma(s)                      ? SMALL
-                     : !swaps[MATMUL]                                 ? SMALL | LARGE
-                     : swaps[MATMUL] == find_version(MATMUL, "large") ? LARGE
-                                                                      : SMALL);
-    (g->tiling.wgmma ? launch_large : launch_small)(*g, s->ops.stream);
+    if (g->at[0].K == 0) {
+        launch_epilogue(g, s->ops.stream);
+    } else {
+        bool is_swapped_large = swaps[MATMUL] == find_version(MATMUL, "large");
+        choose_tiling(g, !uses_wgmma(s) ? SMALL : !swaps[MATMUL] ? SMALL | LARGE : is_swapped_large ? LARGE : SMALL);
+        (g->tiling.wgmma ? launch_large : launch_small)(*g, s->ops.stream);
+    }
     g->count = 0;
 }
 
@@ -70,14 +72,20 @@ static void add_product(const Layers *s, Products *g, const Product &p) {
 }
 
 // A swapped matmul has no epilogue, and nor has cuBLAS, which wins on large products unless ours has wgmma. If one of
-// them is to make these sums, it leaves them in `scratch` (M,N), and only the epilogue remains of p.
+// them is to make these sums, only the epilogue remains of p. A swapped one leaves them in `scratch` (M,N).
 static bool multiply_elsewhere(const Layers *s, Layout layout, Product *p, float *scratch) {
     const Version *version = layout == FORWARD ? s->ops.version[MATMUL] : s->ops.backward_matmul;
-    if (s->large && !uses_wgmma(s) && is_large(p->M, p->N, p->K)) version = find_version(MATMUL, "cublaslt");
+    int M = p->M, N = p->N, K = p->K;
+    if (uses_cublas(s) && is_large(M, N, K)) {
+        // Its quick kernels need rows of whole 16 bytes, so the widths take in some padding, whose weights are 0.
+        version = find_version(MATMUL, "cublaslt"), scratch = s->cublas_sums, N = round_up(N, 8);
+        if (layout == WEIGHT_GRADIENT) M = round_up(M, 8);
+        else K = round_up(K, 8);
+    }
     if ((version->flags & FUSED) && (version->flags & IS_DEFAULT)) return false;
-    run(version, Matmul{scratch, p->a.at, p->b.at, p->M, p->N, p->K, p->a.ld, p->b.ld, p->N, layout, s->ops.precision,
-                        NULL, s->ops.workspace, s->ops.stream});
-    p->given = scratch, p->K = 0;
+    run(version, Matmul{scratch, p->a.at, p->b.at, M, N, K, p->a.ld, p->b.ld, N, layout, s->ops.precision, NULL,
+                        s->ops.workspace, s->ops.stream});
+    p->a = as_fp32(scratch, N), p->K = 0;
     return true;
 }
 

@@ -36,8 +36,8 @@ static void store_gradients(const Layers *s, const Network *net, int l, int B) {
 static void update_tensors(const Layers *s, const Network *net, const Hyperparams *h) {
     Products g = begin_products(s, WEIGHT_GRADIENT, h);
     auto add_tensor = [&](int first, int rows, int cols, Operand copy) {
-        Product p = {{}, {}, rows, cols, 0, copy};
-        point_at_state(p.weights, net, first), p.inputs = cols, p.given = net->gradients + first;
+        Product p = {as_fp32(net->gradients + first, cols), {}, rows, cols, 0, copy};
+        point_at_state(p.weights, net, first), p.inputs = cols;
         add_product(s, &g, p);
     };
     for (int l = 0; l < net->shape.layers; l++) {

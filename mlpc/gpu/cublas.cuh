@@ -45,25 +45,20 @@ inline cublasComputeType_t cublas_compute_type(Precision precision) {
     return precision == TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
-// The product that p describes, stored in `out`. With a bias, which is in out's precision, it adds that and clips at 0.
 // cuBLAS is column-major, and a row-major matrix read that way is its transpose. So ask for c^T = b^T a^T.
-inline void cublaslt_multiply(Matmul p, void *out, int out_ld, Precision out_precision, const void *bias) {
+inline void cublaslt_multiply(Matmul p) {
     bool a_by_k = p.layout == WEIGHT_GRADIENT, b_by_k = p.layout != FORWARD;
     cublasOperation_t first = b_by_k ? CUBLAS_OP_N : CUBLAS_OP_T, second = a_by_k ? CUBLAS_OP_T : CUBLAS_OP_N;
-    cublasLtEpilogue_t epilogue = bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
     cublasLtMatmulDesc_t product;
     cublasLtMatrixLayout_t a, b, c;
     float one = 1, zero = 0;
     CUBLASLT(cublasLtMatmulDescCreate, &product, cublas_compute_type(p.precision), CUDA_R_32F);
     CUBLASLT(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_TRANSA, &first, sizeof first);
     CUBLASLT(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_TRANSB, &second, sizeof second);
-    CUBLASLT(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue);
-    CUBLASLT(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, (const void *)&bias,
-             sizeof bias);
     CUBLASLT(cublasLtMatrixLayoutCreate, &a, cublas_type(p.precision), a_by_k ? p.M : p.K, a_by_k ? p.K : p.M, p.lda);
     CUBLASLT(cublasLtMatrixLayoutCreate, &b, cublas_type(p.precision), b_by_k ? p.N : p.K, b_by_k ? p.K : p.N, p.ldb);
-    CUBLASLT(cublasLtMatrixLayoutCreate, &c, cublas_type(out_precision), p.N, p.M, out_ld);
-    CUBLASLT(cublasLtMatmul, cublaslt_handle(), product, &one, p.b, b, p.a, a, &zero, out, c, out, c, NULL, p.workspace,
+    CUBLASLT(cublasLtMatrixLayoutCreate, &c, CUDA_R_32F, p.N, p.M, p.ldc);
+    CUBLASLT(cublasLtMatmul, cublaslt_handle(), product, &one, p.b, b, p.a, a, &zero, p.c, c, p.c, c, NULL, p.workspace,
              WORKSPACE_BYTES, p.stream);
     for (cublasLtMatrixLayout_t layout : {a, b, c}) CUBLASLT(cublasLtMatrixLayoutDestroy, layout);
     CUBLASLT(cublasLtMatmulDescDestroy, product);
