@@ -66,7 +66,17 @@ inline std::vector<int> registers_of(const std::string &kernel, const std::strin
 #define COUNTS_VARIABLE "MLPC_COUNTS"
 
 // Blocks, threads and shared memory are those of the largest launch. FULL_ ones are those of a launch that was not run.
-enum Fact { LAUNCHES, BLOCKS, THREADS_PER_BLOCK, SHARED_BYTES, FULL_BLOCKS, FULL_THREADS, DISTINCT_SECTORS, FACTS };
+enum Fact {
+    LAUNCHES,
+    BLOCKS,
+    THREADS_PER_BLOCK,
+    SHARED_BYTES,
+    FULL_BLOCKS,
+    FULL_THREADS,
+    DISTINCT_SECTORS,
+    ASYNC_LOADS, // by cp.async, counted for each lane
+    FACTS
+};
 
 // Each kind of access has three counts: requests, their cost in sectors or wavefronts, and the least they could cost.
 enum Traffic { GLOBAL_LOAD, GLOBAL_STORE, GLOBAL_ATOMIC, SHARED_LOAD, SHARED_STORE, SHARED_ATOMIC, TRAFFICS };

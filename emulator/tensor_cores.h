@@ -65,6 +65,7 @@ static void start_copy(void *to, const void *from, size_t bytes, size_t present,
     AsyncCopy copy = {to, (int)bytes, current->groups, {}};
     touch_range(from, present, false, pc), touch_range(to, bytes, true, pc);
     if (present) memcpy(copy.data, from, present);
+    if (present && counts_file) profile->facts[ASYNC_LOADS]++;
     memset(to, 0xff, bytes);
     current->copies.push_back(copy);
 }

@@ -23,7 +23,7 @@ def measured():
             if op != "matmul":
                 large = [title for title in header if title.endswith("us") and "backward" not in title][-1]
                 times[op, cells["version"]] = float(cells[large])
-            elif cells["version"].endswith(" fp32"):
+            elif cells["version"].endswith(" fp32") and cells["GFLOP/s"] != "-":
                 times[op, cells["version"][:-5]] = 2 * 4096**3 / float(cells["GFLOP/s"]) / 1e3
     return times
 

@@ -130,9 +130,11 @@ class Counts(Ladders):
         self.assertEqual(shared, [[str(128 * lane), str(lane), *"." * 31] for lane in range(6)])
 
     def test_the_estimate_names_the_limit_and_ranks_the_rungs(self):
-        kernels = self.explain("OP=matmul", "NAME=naive,tiled,float4")
+        kernels = self.explain("OP=matmul", "NAME=naive,tiled,float4,async")
         limits = {kernel["version"]: kernel["estimate"]["limit"] for kernel in kernels}
-        self.assertEqual(limits, {"naive": "memory", "tiled": "shared memory", "float4": "arithmetic"})
+        self.assertEqual(
+            limits, {"naive": "memory", "tiled": "shared memory", "float4": "arithmetic", "async": "arithmetic"}
+        )
         for estimated, measured in compare(kernels)["matmul"].values():
             self.assertLess(abs(math.log(estimated / measured)), math.log(1.5))
         self.assertRegex(self.said, r"An estimate, not a measurement: [\d,]+ us on an H200 at 4096x4096x4096")

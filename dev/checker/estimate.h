@@ -39,9 +39,10 @@ class Estimate {
         needs[SHARED_MEMORY] = c.sum(SHARED_LOAD, COST) * on_an_sm;
         // It issues four instructions a cycle: multiply-adds, accesses, and about one for every four lines visited.
         needs[ARITHMETIC] = (c.of[WARP_FLOPS] / 2 + global + shared + c.of[WARP_VISITS] / 4) / 4 * on_an_sm;
-        // Little's law: only the resident warps wait at the same time.
-        double misses = global ? global * distinct / c.sum(GLOBAL_LOAD, COST) : 0;
-        double waits = (global * CACHE + misses * DRAM + shared * SHARED) * scale + launches * blocks * warps * START;
+        // Little's law: only the resident warps wait at the same time. An asynchronous copy is taken to be hidden.
+        double awaited = global - profile.facts[ASYNC_LOADS] / 32;
+        double misses = global ? awaited * distinct / c.sum(GLOBAL_LOAD, COST) : 0;
+        double waits = (awaited * CACHE + misses * DRAM + shared * SHARED) * scale + launches * blocks * warps * START;
         needs[LATENCY] = waits / resident_warps / CLOCK;
     }
 
