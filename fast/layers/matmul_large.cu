@@ -1,4 +1,5 @@
 // Large products: matmul=large, by Hopper's wgmma and TMA and with an epilogue, and matmul=cublaslt, NVIDIA's library.
+// The epilogue kernel that follows the library is compiled here too.
 
 #define ONLY_FORMULAS
 #include "../../mlpc/gpu/cublas.cuh"
