@@ -141,6 +141,10 @@ class Counts(Ladders):
         (kernel,) = self.explain("OP=crossentropy", "NAME=from_logits")
         self.assertEqual((kernel["estimate"]["limit"], kernel["estimate"]["us"]), ("memory", None))
 
+    def test_unrolled_loops_have_all_their_flops(self):
+        kernels = self.explain("OP=matmul", "NAME=async,interleaved", "SHAPE=128x128x128", "LAYOUT=forward")
+        self.assertEqual([round(kernel["flops"] / 128**3, 1) for kernel in kernels], [2, 2])
+
     def test_a_matmul_has_its_flops_and_one_thread_is_remarked_on(self):
         (kernel,) = self.explain("OP=matmul", "NAME=tiled", "SHAPE=64x64x64", "LAYOUT=forward")
         self.assertEqual(kernel["flops"], 2 * 64**3)

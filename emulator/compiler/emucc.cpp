@@ -170,7 +170,9 @@ static string assembly_of(const Translator &translated, const Words &flags, cons
 
 static string checked_copy(const string &text, const string &for_device, const Options &options) {
     auto compiled = [&](const string &source) {
-        return assembly_of(Translator(source, options.sanitize, false), checked_flags(options), options);
+        // Clang obeys this pragma whatever its flags say, and an unrolled loop's arithmetic is then counted too low.
+        string rolled = replace(source, "\n#pragma unroll", "\n#pragma ignored");
+        return assembly_of(Translator(rolled, options.sanitize, false), checked_flags(options), options);
     };
     try {
         return compiled(text);
