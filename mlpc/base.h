@@ -104,7 +104,7 @@ static inline float *allocate_aligned(size_t floats) {
 HOST_DEVICE static inline int min_int(int a, int b) { return a < b ? a : b; }
 HOST_DEVICE static inline int max_int(int a, int b) { return a > b ? a : b; }
 HOST_DEVICE static inline int ceil_div(int a, int b) { return (a + b - 1) / b; }
-HOST_DEVICE static inline int round_up(int a, int b) { return ceil_div(a, b) * b; }
+HOST_DEVICE static inline int round_up(int a, int b) { return (int)((unsigned)(a + b - 1) / b * b); } // a >= 0
 
 // The address of an element, in an array that may not exist.
 HOST_DEVICE static inline float *element_or_null(float *array, int i) { return array ? array + i : NULL; }

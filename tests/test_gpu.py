@@ -137,8 +137,16 @@ class UnfitData(Gpu):
         self.assertEqual(self.result("--steps 1")["engine"], "layers")
 
 
+class BesideThePlainEngine:
+    def assert_follows_the_plain_step(self, run, **options):
+        with self.subTest(run, **options):
+            start = read_model(self.saved(f"{run} --steps 0", binary="train_mlp_cpu"))
+            wanted = read_model(self.saved(f"{run} --engine plain", binary="train_mlp"))
+            self.assert_moved_alike(start, read_model(self.saved(run, **options)), wanted)
+
+
 @on(Layers, Resident)
-class DrawnRuns:
+class DrawnRuns(BesideThePlainEngine):
     def test_seeded_shapes_optimizers_and_activations_follow_the_plain_step(self):
         for seed in range(10):
             draw = random.Random(seed)
@@ -152,24 +160,28 @@ class DrawnRuns:
             kinked = () if "adam" in optimizer else ("relu", "leaky_relu")
             run += f" --activation {draw.choice((*kinked, 'tanh', 'sigmoid', 'gelu'))}"
             run += f" --dropout {draw.choice((0, 0.2))} --weight-decay {draw.choice((0, 0.01))}"
-            env = {"MLPC_GPU_LIMITS": "sm_86"} if seed % 2 else {}
-            with self.subTest(run, size=size, env=env):
-                start = read_model(self.saved(f"{run} --steps 0", binary="train_mlp_cpu"))
-                wanted = read_model(self.saved(f"{run} --engine plain", binary="train_mlp"))
-                self.assert_moved_alike(start, read_model(self.saved(run, env=env)), wanted)
+            self.assert_follows_the_plain_step(run, env={"MLPC_GPU_LIMITS": "sm_86"} if seed % 2 else {})
 
 
 @on(Layers, LayersFp32)
-class AfterCublas:
+class AfterCublas(BesideThePlainEngine):
     def test_padding_stays_out_of_the_sums_though_its_activations_are_not_0(self):
         run = "--hidden 901,2101 --batch 521 --epochs 2 --activation sigmoid --optimizer momentum --lr 0.01"
         for classes in (10, 251):  # with so many, cuBLAS makes the logits too
             write_data(self.data, train=1042, test=4, size=(27, 29), classes=classes)
             with self.subTest(classes=classes):
-                start = read_model(self.saved(f"{run} --steps 0", binary="train_mlp_cpu"))
-                wanted = read_model(self.saved(f"{run} --engine plain", binary="train_mlp"))
-                got = read_model(self.saved(run, env={"MLPC_GPU_LIMITS": "sm_86"}))
-                self.assert_moved_alike(start, got, wanted)
+                self.assert_follows_the_plain_step(run, env={"MLPC_GPU_LIMITS": "sm_86"})
+
+
+class LargeTiles(BesideThePlainEngine, Layers):
+    def test_tiles_that_the_matrices_edges_cut_short(self):
+        for batch, classes, network in (  # what each comes to with Hopper's 132 SMs:
+            (601, 47, "--hidden 301,3401 --activation tanh --dropout 0.2"),  # 192x128 forward, ending in one box
+            (841, 10, "--hidden 2101,901 --optimizer momentum"),  # 192x128 input gradient, and a block an SM to update
+            (4101, 251, "--hidden 601 --activation gelu"),  # 64x128 for logits that are stored whole
+        ):
+            write_data(self.data, train=2 * batch, test=4, size=(27, 29), classes=classes)
+            self.assert_follows_the_plain_step(f"{network} --batch {batch} --epochs 1 --lr 0.01")
 
 
 @on(Host, Gpu)

@@ -12,9 +12,8 @@
 // The weights change only after the input gradients have read them, and then all in one launch. It follows the second
 // layer's input gradient, which makes only the first layer's dz and reads only the second's weights. So the other
 // layers need not wait for it, and fill the SMs that it leaves idle.
-static void update_layers(Layers *s, const Network *net, int B, const Hyperparams *h) {
+static void update_layers(Layers *s, const Network *net, int B, const Hyperparams *h, bool overlaps) {
     Products g = begin_products(s, WEIGHT_GRADIENT, h), epilogues = g;
-    bool overlaps = s->head && net->shape.layers > 2 && net->shape.layers <= MAX_PRODUCTS && !uses_cublas(s);
     begin_op(&s->ops, "weight gradients and updates");
     for (int l = net->shape.layers - 1; l >= 0; l--) {
         int K = net->shape.width[l], N = net->shape.width[l + 1];
@@ -44,8 +43,9 @@ static void step_fused(Layers *s, const Network *net, const Batch *batch, float 
     } else {
         loss_from_logits(s, net, batch, losses);
     }
-    for (int l = last - s->head; l > 0; l--) input_gradient(s, net, l, B);
-    update_layers(s, net, B, h);
+    bool overlaps = s->head && net->shape.layers > 2 && net->shape.layers <= MAX_PRODUCTS && !uses_cublas(s);
+    for (int l = last - s->head; l > 0; l--) input_gradient(s, net, l, B, overlaps && l == 1);
+    update_layers(s, net, B, h, overlaps);
 }
 
 // ---- Many steps ----

@@ -41,7 +41,7 @@ __device__ inline void wait_before_storing(const Products &g, const Product &p) 
 template <int SIZE>
 struct Part {
     static const int LD = SIZE + 8, PACE = 4 * BLOCK / SIZE, COUNT = (SIZE + PACE - 1) / PACE;
-    int row = threadIdx.x / (SIZE / 4), col = threadIdx.x % (SIZE / 4) * 4, m, n, rows;
+    int row = threadIdx.x % BLOCK / (SIZE / 4), col = threadIdx.x % (SIZE / 4) * 4, m, n, rows;
     Four<float> sums[COUNT];
 
     __device__ void move_to(int box_m, int box_n, int M, int N) {
@@ -87,7 +87,7 @@ struct Part {
 template <int SIZE>
 __device__ void store_sums(const Product &p, int m, int n, const float *box, int shares) {
 #pragma unroll 1
-    for (int i = threadIdx.x; i < SIZE * SIZE; i += BLOCK) {
+    for (int i = threadIdx.x % BLOCK; i < SIZE * SIZE; i += BLOCK) {
         int row = i / SIZE, col = i % SIZE;
         if (m + row >= p.M || n + col >= p.N) continue;
         float sum = p.bias ? p.bias[n + col] : 0;
@@ -147,7 +147,7 @@ template <class T, int SIZE>
 __device__ void start_last_weights(const Products &g, T *to, int n) {
     int col = threadIdx.x * PIECE<T> % SIZE;
 #pragma unroll 1
-    for (int c = threadIdx.x * PIECE<T> / SIZE; c < round_up_16(g.classes); c += BLOCK * PIECE<T> / SIZE)
+    for (int c = threadIdx.x * PIECE<T> / SIZE; c < round_up(g.classes, 16); c += BLOCK * PIECE<T> / SIZE)
         start_copy(to + c * (SIZE + PIECE<T>)+col, (T *)four_at<T>(g.last_weights, c, n + col), PIECE<T>, true);
     __pipeline_commit();
 }
@@ -156,7 +156,7 @@ __device__ void start_last_weights(const Products &g, T *to, int n) {
 template <class T, int SIZE>
 __device__ void make_logit_part(const Products &g, const float *rows, const T *w, int m, int n) {
     const int LDX = Part<SIZE>::LD * sizeof(float) / sizeof(T), LDW = SIZE + PIECE<T>;
-    int classes = round_up_16(g.classes), M = round_up_16(g.at[0].M);
+    int classes = round_up(g.classes, 16), M = round_up(g.at[0].M, 16);
     float *part = g.logit_parts + ((size_t)((unsigned)n / SIZE) * M + m) * classes;
 #pragma unroll 1
     for (int c = 0; c < classes && m < M; c += 16)
@@ -165,6 +165,14 @@ __device__ void make_logit_part(const Products &g, const float *rows, const T *w
             for (int k = 0; k < SIZE; k += 2 * PIECE<T>) logits.add((const T *)rows + k, LDX, w + c * LDW + k, LDW);
             logits.store(part + c, classes);
         });
+}
+
+// The same for a tile of one box.
+template <class T, int SIZE>
+__device__ void make_logit_parts(const Products &g, Tile t, const float *box, const T *w) {
+    __syncthreads(); // the activations and the weights are in
+    if (unsigned row = threadIdx.x / 32 * 16; row < SIZE)
+        make_logit_part<T, SIZE>(g, box + row * Part<SIZE>::LD, w, t.m + row, t.n);
 }
 
 template <class T, int SIZE>

@@ -26,11 +26,8 @@ __global__ static void __launch_bounds__(BLOCK) epilogue_kernel(const __grid_con
             return;
         }
     f.finish(g, p, box);
-    if (LAYOUT != FORWARD || !g.classes) return;
     __pipeline_wait_prior(0);
-    __syncthreads(); // the activations and the last layer's weights are in
-    if (int row = threadIdx.x / 32 * 16; row < SIZE)
-        make_logit_part<T, SIZE>(g, box + row * LD, last_weights, t.m + row, t.n);
+    if (LAYOUT == FORWARD && g.classes) make_logit_parts<T, SIZE>(g, t, box, last_weights);
 }
 
 void launch_epilogue(Products *g, cudaStream_t stream) {

@@ -19,7 +19,7 @@ struct Head {
 template <class T, Precision P>
 __global__ static void __launch_bounds__(BLOCK, P == FP32 ? 1 : 2) head_kernel(Crossentropy p, Head h) {
     const int SETS = MAX_HEAD_CLASSES / 16;
-    int warp = threadIdx.x / 32, lane = threadIdx.x % 32, warps = blockDim.x / 32, ld = round_up_16(p.cols);
+    int warp = threadIdx.x / 32, lane = threadIdx.x % 32, warps = blockDim.x / 32, ld = round_up(p.cols, 16);
     int first = 4 * blockIdx.x, row = first + lane / 8, pair = lane % 8 * 2,
         n = 4 * (blockIdx.y * blockDim.x + threadIdx.x);
     auto *sums = (float2(*)[SETS][32])shared_memory(16);
@@ -43,7 +43,7 @@ __global__ static void __launch_bounds__(BLOCK, P == FP32 ? 1 : 2) head_kernel(C
     };
 
     int label = row < p.rows ? p.labels[row] : -1;
-    size_t apart = (size_t)round_up_16(p.rows) * ld;
+    size_t apart = (size_t)round_up(p.rows, 16) * ld;
     float2 z[SETS];
     for_sets([&](int set, int c) { z[set] = !warp && c < p.cols ? *(const float2 *)(h.bias + c) : float2{}; });
     if (n < h.units) load_weights(0);

@@ -97,9 +97,7 @@ __global__ static void __launch_bounds__(BLOCK, 2) small_kernel(const __grid_con
     finisher.template read<S::SHARES>(box);
     if (g.tiling.splits > 1 && !finisher.join_splits(g)) return;
     finisher.finish(g, p, box);
-    if (LAYOUT != FORWARD || !g.classes) return;
-    __syncthreads(); // the activations are in
-    if (warp < SIZE / 16) make_logit_part<T, SIZE>(g, box + 16 * warp * LD, last_weights, t.m + 16 * warp, t.n);
+    if (LAYOUT == FORWARD && g.classes) make_logit_parts<T, SIZE>(g, t, box, last_weights);
 }
 
 template <class T, Layout LAYOUT, int SIZE>

@@ -31,12 +31,11 @@ struct Product {
 // that column of the weight gradient is the bias gradient.
 HOST_DEVICE inline int ones_column(int inputs) { return (inputs + 7) / 8 * 8; }
 
-__device__ inline int round_up_16(int n) { return (n + 15) & ~15; } // quicker than round_up(), which divides
-
 // A block makes rows x cols sums, over `length` of K, which is in `splits` parts. It loads `stages` slices ahead.
 struct Tiling {
     bool wgmma;
     int rows, cols, splits, length, stages;
+    bool alone; // a block has its SM to itself
 };
 
 const int MAX_PRODUCTS = 6, MAX_HEAD_CLASSES = 64;
@@ -49,7 +48,8 @@ struct Products {
     Tiling tiling;
     int count, tiles;
     const Hyperparams *hyperparams;
-    bool relu; // plain ReLU, whose output shows its slope, and so stands for `slopes`
+    bool relu;       // plain ReLU, whose output shows its slope, and so stands for `slopes`
+    bool overlapped; // the next launch has work for the SMs that this one leaves idle
     int activation, layer;
     float *split_sums;  // (MAX_SPLIT_SUMS), or NULL if K may not be split
     unsigned *arrivals; // (MAX_SPLIT_TILES), zero between launches

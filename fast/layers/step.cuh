@@ -59,8 +59,9 @@ static void launch_products(const Layers *s, Products *g) {
     if (g->at[0].K == 0) {
         launch_epilogue(g, s->ops.stream);
     } else {
-        bool is_swapped_large = swaps[MATMUL] == find_version(MATMUL, "large");
-        choose_tiling(g, !uses_wgmma(s) ? SMALL : !swaps[MATMUL] ? SMALL | LARGE : is_swapped_large ? LARGE : SMALL);
+        int kernels = uses_wgmma(s) ? SMALL | LARGE : SMALL;
+        if (uses_wgmma(s) && swaps[MATMUL]) kernels = swaps[MATMUL] == find_version(MATMUL, "large") ? LARGE : SMALL;
+        choose_tiling(g, kernels);
         (g->tiling.wgmma ? launch_large : launch_small)(*g, s->ops.stream);
     }
     g->count = 0;
@@ -117,8 +118,9 @@ static void loss_from_logits(Layers *s, const Network *net, const Batch *batch, 
 }
 
 // From layer l's dz to that of the layer below.
-static void input_gradient(Layers *s, const Network *net, int l, int B) {
+static void input_gradient(Layers *s, const Network *net, int l, int B, bool overlapped = false) {
     Products g = begin_products(s, INPUT_GRADIENT, NULL);
+    g.overlapped = overlapped;
     Product p = {s->dz[l], s->w[l], B, net->shape.width[l], net->shape.width[l + 1], s->dz[l - 1], s->slopes[l - 1]};
     begin_op(&s->ops, "input gradient", l);
     multiply_elsewhere(s, INPUT_GRADIENT, &p, net->dx[l]);

@@ -6,7 +6,7 @@
 
 enum Kernels { SMALL = 1, LARGE = 2 }; // matmul_small.cu's and matmul_large.cu's
 
-// Sums are finished in square boxes. A tile is one box, or with wgmma up to four.
+// Sums are finished in square boxes. A tile is one box, or with wgmma up to six.
 inline int box_size(const Tiling &t) { return min_int(t.rows, 64); }
 
 inline void set_tiling(Products *g, Tiling t, int K) {
@@ -19,6 +19,7 @@ inline void set_tiling(Products *g, Tiling t, int K) {
         p->across = ceil_div(p->N, t.cols), p->reciprocal = (1u << 31) / p->across + 1;
         g->tiles += ceil_div(p->M, t.rows) * p->across;
     }
+    g->tiling.alone |= g->tiles * t.splits <= gpu.multiprocessors;
 }
 
 // For ranking only. The constants were fitted to whole steps on an H100, with every tiling tried in every launch.
@@ -29,7 +30,7 @@ inline double estimate(const Products &g) {
     // A weight gradient's first products hide behind the loads of the weights.
     double by_mma = slowness * area * (g.layout == WEIGHT_GRADIENT ? (t.length - 64) / 125e3 : t.length / 110e3);
     double summing = t.wgmma ? t.length * (t.rows + t.cols) / 45e3 : by_mma;
-    double updating = (1 / 18e3 + (!!p.weights[1] + !!p.weights[2]) / 1e3) * (t.rows > 64 ? 1.2 : 1);
+    double updating = (1 / 18e3 + (!!p.weights[1] + !!p.weights[2]) / 1e3) * (area > 64 * 64 ? 1.2 : 1);
     double finishing = area * (g.layout == WEIGHT_GRADIENT ? updating : 1 / 2.1e3);
     double joining = t.splits > 1 ? 2.7 + t.splits * area / 15e3 : 0;
     double waves = (double)g.tiles * t.splits / gpu.multiprocessors;
@@ -42,9 +43,21 @@ inline bool is_compiled(const Products &g, Tiling t, int kernels) {
     return (kernels & SMALL) && (t.rows == 16 ? g.layout == FORWARD : t.rows == 32 || g.precision >= FP16);
 }
 
+// The model leaves out large blocks that keep an SM each however many they are. These are the cases in which they are
+// quicker, by the steps of a hundred drawn networks on an H200.
+inline Tiling or_larger_blocks(Products g, Tiling best, int K) {
+    const Tiling SQUARE = {true, 128, 128, 1, 0, 0, true}, TALL = {true, 192, 128, 1, 0, 0, true};
+    auto waves = [&](Tiling t) { return set_tiling(&g, t, K), (double)g.tiles / gpu.multiprocessors; };
+    bool is_long = K >= 512, has_moments = g.at[0].weights[1];
+    if (g.layout == WEIGHT_GRADIENT)
+        return is_long && waves(SQUARE) > 0.66 && (has_moments || waves(SQUARE) < 1.44) ? SQUARE : best;
+    bool saves_a_wave = waves(SQUARE) > 1 && waves(TALL) <= 1;
+    return saves_a_wave || (g.overlapped && is_long && waves(SQUARE) > 0.75) ? TALL : best;
+}
+
 inline void choose_tiling(Products *g, int kernels) {
     static const Tiling TILINGS[] = {{false, 16, 16}, {false, 32, 32}, {false, 64, 64},
-                                     {true, 64, 64},  {true, 128, 64}, {true, 128, 128}};
+                                     {true, 64, 64},  {true, 64, 128}, {true, 128, 128}};
     int K = 0;
     for (int i = 0; i < g->count; i++) K = max_int(K, g->at[i].K);
     Tiling best = {};
@@ -59,19 +72,18 @@ inline void choose_tiling(Products *g, int kernels) {
             if (double us = estimate(*g); us < least) least = us, best = t;
         }
     }
-    set_tiling(g, best, K);
+    set_tiling(g, best.wgmma && best.splits == 1 ? or_larger_blocks(*g, best, K) : best, K);
 }
 
 // Shared memory holds the stages, and then the sums in their place; the last layer's weights come after. Sets the
-// number of stages, and returns the bytes. Blocks that outnumber the SMs take half of one, so that two hide each
-// other's waits. Fewer take more than half, or some would pair up and leave SMs idle.
+// number of stages, and returns the bytes. Blocks that share an SM take half of it, and hide each other's waits.
+// One that is alone takes more than half, or some would pair up and leave SMs idle.
 inline int plan_shared(Products *g, int stage_bytes, int most_stages, int sums_bytes) {
     const int HALF = 112 << 10;
     Tiling &t = g->tiling;
     int weights_bytes = round_up(g->classes, 16) * (t.cols * operand_bytes(g->precision) + 32);
-    bool alone = g->tiles * t.splits <= gpu.multiprocessors;
-    int room = gpu.shared_bytes - 2048, least = t.wgmma && alone ? HALF + 4096 : 0;
-    if (!alone) room = room / 2 - 1024;
+    int room = gpu.shared_bytes - 2048, least = t.wgmma && t.alone ? HALF + 4096 : 0;
+    if (!t.alone) room = room / 2 - 1024;
     t.stages = min_int(most_stages, max_int(t.wgmma ? 2 : 3, (room - weights_bytes) / stage_bytes));
     g->last_weights_at = max_int(t.stages * stage_bytes, sums_bytes);
     return max_int(least, g->last_weights_at + weights_bytes);
