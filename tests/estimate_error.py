@@ -22,7 +22,8 @@ def measured():
             cells = {title: cell.replace(",", "") for title, cell in zip(header, row)}
             if op != "matmul":
                 large = [title for title in header if title.endswith("us") and "backward" not in title][-1]
-                times[op, cells["version"]] = float(cells[large])
+                if cells[large] != "-":
+                    times[op, cells["version"]] = float(cells[large])
             elif cells["version"].endswith(" fp32") and cells["GFLOP/s"] != "-":
                 times[op, cells["version"][:-5]] = 2 * 4096**3 / float(cells["GFLOP/s"]) / 1e3
     return times

@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 from tests.checker_support import HOST, KERNELS, OPS, Ladders
 from tests.support import ROOT, Gpu, needs_gpu, needs_nvcc, write_data
+from tools.docs.ladders import op_table
 
 # With the reason that the checker finds for each. Those of fast/ are not built for the host.
 NEED_A_GPU = {
@@ -24,6 +25,11 @@ class OnTheHost(Ladders):
         results = self.results(HOST)
         rungs = {f"dev/{op}/{path.name}" for op in OPS for path in (ROOT / "dev" / op).glob("*.cu")}
         self.assertLessEqual(rungs, {version["file"] for version in results.values()})
+        tuned = [path.read_text() for path in ROOT.glob("fast/*/*.cu")]
+        self.assertCountEqual(
+            [name for (_, name), version in results.items() if version["file"].startswith("fast/")],
+            re.findall(r'^VERSION\("(\w+)"', "".join(tuned), re.MULTILINE),
+        )
         for (op, name), version in results.items():
             with self.subTest(op=op, name=name):
                 why = "nvcc" if version["file"].startswith("fast/") else NEED_A_GPU.get(name)
@@ -81,6 +87,16 @@ class Tables(Ladders):
         self.assertRegex(said, r"mine fp32 +\| +800 \| +50\.0 \| +200 \|")
         rows = re.findall(r"^\| (\w+) fp32", said, re.MULTILINE)
         self.assertEqual(rows[:5], ["mine", "slow", "quick", "cublas", "cublaslt"])
+
+    def test_the_docs_table_has_dashes_where_a_version_was_too_slow_for_a_shape(self):
+        shared = {"layout": "forward", "flops": 0, "bytes": 8000, "percent": 50, "registers": 0}
+        small, large = ({**shared, "workload": w, "shape": w, "us": us} for w, us in (("classic", 1), ("large", 2)))
+        results = [
+            {"op": "reduce", "name": name, "result": "passed", "timings": timings}
+            for name, timings in (("slow", [small]), ("quick", [small, large]))
+        ]
+        rows = [row.replace("|", " ").split() for row in op_table(results, "reduce").splitlines()[2:]]
+        self.assertEqual(rows, [["slow", "1.00", *"------"], ["quick", "1.00", "2.00", "4.00", "50.0", *"---"]])
 
 
 @needs_gpu

@@ -71,8 +71,16 @@ inline string op_with_struct(string type) {
     return "";
 }
 
-// The op of each is the type of its function's argument, or `op` where the text does not show that.
-inline vector<Entry> entries_in(const string &file, const string &op) {
+// The op whose struct is this function's argument, by its last declaration before token `end`.
+inline string op_of_function(const string &function, const Tokens &t, int end) {
+    string op;
+    for (int i = end - 1; i >= 0 && op.empty(); i--)
+        if (t[i] == function && t[i + 1] == "(") op = op_with_struct(t[i + 2 + (t[i + 2] == "const")]);
+    return op;
+}
+
+// The op of each is that of its function, which may be in one of `headers`, or `op` where the text does not show it.
+inline vector<Entry> entries_in(const string &file, const string &op, const Words &headers = {}) {
     Tokens t(read_file(file));
     vector<Entry> found;
     for (int i = 0; i < t.size(); i++) {
@@ -81,9 +89,11 @@ inline vector<Entry> entries_in(const string &file, const string &op) {
             continue;
         int function = i + 4;
         while (t.is_one_of(function, "(&")) function++;
-        string own = t[i] == "VERSION" ? "" : "matmul";
-        for (int j = i; j >= 0 && own.empty(); j--)
-            if (t[j] == t[function] && t[j + 1] == "(") own = op_with_struct(t[j + 2 + (t[j + 2] == "const")]);
+        string own = t[i] == "VERSION" ? op_of_function(t[function], t, i) : "matmul";
+        for (size_t h = 0; h < headers.size() && own.empty(); h++) {
+            Tokens header(read_file(headers[h]));
+            own = op_of_function(t[function], header, header.size());
+        }
         Entry entry(own.empty() ? op : own, t[i + 2].substr(1, t[i + 2].size() - 2), file);
         auto same = [&](const Entry &other) { return other.op == entry.op && other.name == entry.name; };
         if (std::none_of(found.begin(), found.end(), same)) found.push_back(entry);
@@ -120,8 +130,9 @@ inline vector<Source> project_sources() {
         for (const string &file : ladder_files(op)) sources.push_back(source_at(file, op, has(rungs, file) ? op : ""));
     }
     Source trainer(TRAINER);
-    for (const string &file : Words{TRAINER} + files_under("mlpc", ".cuh", 1) + files_under("fast", "", 2))
-        for (const Entry &entry : entries_in(file, ""))
+    Words files = Words{TRAINER} + files_under("mlpc", ".cuh", 1) + files_under("fast", "", 2);
+    for (const string &file : files)
+        for (const Entry &entry : entries_in(file, "", files))
             if (!entry.op.empty()) trainer.entries.push_back(entry);
     if (is_file(TRAINER)) sources.push_back(trainer);
     return sources;

@@ -35,18 +35,20 @@ def timed(results: list[Result], op: str) -> list[tuple[str, Timing]]:
 
 
 def op_table(results: list[Result], op: str) -> str:
-    """One row a version: microseconds for each shape, then how the large one uses the GPU."""
-    rows: dict[str, list[str]] = {}
-    columns: dict[str, None] = {}
-    ends = {}
+    """One row a version: microseconds for each shape, then how the large one uses the GPU. A shape for which a
+    version was too slow gets dashes."""
+    large = ["large, GB/s", "% of copy", "registers", "spill bytes", "blocks/SM"]
+    rows: dict[str, dict[str, str]] = {}
+    shapes: dict[str, None] = {}
     layouts = {timing["layout"] for _, timing in timed(results, op)}
     for name, timing in timed(results, op):
-        columns[f"{timing['shape']}{' ' + timing['layout'] if len(layouts) > 1 else ''}, us"] = None
-        rows.setdefault(name, [name]).append(number(timing["us"]))
+        column = f"{timing['shape']}{' ' + timing['layout'] if len(layouts) > 1 else ''}, us"
+        shapes[column] = None
+        rows.setdefault(name, {"version": name})[column] = number(timing["us"])
         if timing["workload"] == "large" and timing["layout"] == "forward":
-            ends[name] = [number(rate(timing)), number(timing["percent"]), *resources(timing)]
-    header = ["version", *columns, "large, GB/s", "% of copy", "registers", "spill bytes", "blocks/SM"]
-    return table(header, [row + ends[name] for name, row in rows.items()])
+            rows[name].update(zip(large, [number(rate(timing)), number(timing["percent"]), *resources(timing)]))
+    header = ["version", *shapes, *large]
+    return table(header, [[row.get(column, "-") for column in header] for row in rows.values()])
 
 
 def draw(results: list[Result], device: str) -> str:
