@@ -137,7 +137,7 @@ class Counts(Ladders):
         )
         for estimated, measured in compare(kernels)["matmul"].values():
             self.assertLess(abs(math.log(estimated / measured)), math.log(1.5))
-        self.assertRegex(self.said, r"An estimate, not a measurement: [\d,]+ us on an H200 at 4096x4096x4096")
+        self.assertRegex(self.said, r"An estimate, not a measurement: [\d,]+ us on an H100 at 4096x4096x4096")
         (kernel,) = self.explain("OP=crossentropy", "NAME=from_logits")
         self.assertEqual((kernel["estimate"]["limit"], kernel["estimate"]["us"]), ("memory", None))
 

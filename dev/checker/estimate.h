@@ -1,5 +1,5 @@
 // Which limit binds a kernel, and roughly how long it would take. As in a roofline, each part of the GPU needs some
-// time for its share of the counts, all work at once, and the slowest decides. The card is an H200 because
+// time for its share of the counts, all work at once, and the slowest decides. The card is an H100 because
 // docs/ladders.md was measured on one, and docs/kernels.md says how far off the estimate is there.
 #ifndef CHECKER_ESTIMATE_H
 #define CHECKER_ESTIMATE_H
@@ -9,7 +9,7 @@
 class Estimate {
     // The clock, in cycles a microsecond; a copy's measured bytes a microsecond; and the shortest kernel's
     // microseconds.
-    static constexpr double CLOCK = 1980, BANDWIDTH = 4.3e6, LAUNCH = 1;
+    static constexpr double CLOCK = 1980, BANDWIDTH = 3.0e6, LAUNCH = 1;
     // In cycles, and fitted to the ladders: what an atomic waits for the one before it, and what a warp waits for its
     // start and end, for a load from a cache, for one from DRAM on top of that, and for shared memory.
     static constexpr double ATOMIC = 3.5, START = 1200, CACHE = 100, DRAM = 300, SHARED = 30;
@@ -50,7 +50,7 @@ class Estimate {
     double us() const { return fmax(needs[binding()], launches * LAUNCH); }
 
     string text() const {
-        string where = "an H200" + (shape.empty() ? "" : " at " + shape), limit = NAMES[binding()];
+        string where = "an H100" + (shape.empty() ? "" : " at " + shape), limit = NAMES[binding()];
         if (!timed) return "On " + where + " it would be bound by " + limit + ".\n";
         Words parts;
         for (int i = 0; i < LIMITS; i++) parts.push_back(NAMES[i] + (" " + number(needs[i])));
@@ -59,7 +59,7 @@ class Estimate {
     }
 
     string as_json() const {
-        return json::object({{"card", json::text("H200")},
+        return json::object({{"card", json::text("H100")},
                              {"shape", json::text(shape)},
                              {"limit", json::text(NAMES[binding()])},
                              {"us", json::number(timed ? us() : NAN)}});
